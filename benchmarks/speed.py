@@ -1,0 +1,30 @@
+"""Times whole training (environment, replay, update, logging). Run it on an idle machine.
+
+    python benchmarks/speed.py [CASE ...] [--repeats N]
+
+Each ``speed_*.py`` beside this file holds one family's ``CASES``.
+"""
+
+import argparse
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+
+
+def main() -> None:
+    cases: dict[str, Callable[[int], None]] = {}
+    for path in sorted(Path(__file__).parent.glob("speed_*.py")):
+        cases.update(importlib.import_module(path.stem).CASES)
+    parser = argparse.ArgumentParser(description="Time whole training beside Stable-Baselines3.")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; by default all")
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(cases):
+        parser.error(f"no case {', '.join(unknown)}; choose from {', '.join(cases)}")
+    for name in arguments.cases or cases:
+        print(name, flush=True)
+        cases[name](arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,4 @@
+model:
+  class_path: SAC
+  init_args:
+    env: HalfCheetahBulletEnv-v0

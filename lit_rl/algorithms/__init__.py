@@ -1,0 +1,1 @@
+"""The base modules and one module for each algorithm."""

@@ -1,0 +1,150 @@
+"""The base of the algorithms that learn from a replay."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from lit_rl.algorithms.base import Algorithm, Metrics
+from lit_rl.arguments import count, extension, positive
+from lit_rl.data.collector import Collector
+from lit_rl.data.replay_experience import ReplayExperience
+from lit_rl.envs.group import EnvGroup
+from lit_rl.envs.workers import WorkerPool
+from lit_rl.messages import UserError
+from lit_rl.networks.normalizer import RunningNormalizer
+from lit_rl.replay.priorities import Prioritized, Proportional, Uniform
+from lit_rl.replay.recency import Everything
+from lit_rl.replay.sampler import BatchSource, Sampler
+from lit_rl.replay.storage import Layout, Replay
+from lit_rl.replay.transitions import Transitions
+from lit_rl.seeding import stream
+from lit_rl.training.machine import require_memory
+
+
+class OffPolicy(Algorithm):
+    """Subclasses build networks and optimizers, and define ``act`` and ``update``."""
+
+    stores_memory: ClassVar[bool] = False
+    """Whether batches bring the memory that the policy had when it acted."""
+
+    def __init__(
+        self,
+        *,
+        buffer_size: int = 1_000_000,
+        learning_starts: int = 1_000,
+        updates_per_step: float = 1.0,
+        train_freq: int = 1,
+        n_step: int = 1,
+        prioritized: bool | Prioritized = False,
+        **kwargs: Any,
+    ) -> None:
+        """The replay.
+
+        Args:
+            buffer_size: Transitions that the replay holds.
+            learning_starts: Steps of random actions before the first update.
+            updates_per_step: Updates for each environment step, whatever num_envs is. May be
+                a fraction.
+            train_freq: Steps that each environment takes between rounds of updates.
+            n_step: Rewards summed in a target before it bootstraps.
+            prioritized: Sample transitions by their TD error (Schaul et al. 2016).
+        """
+        super().__init__(**kwargs)
+        self.buffer_size = count("buffer_size", buffer_size)
+        self.learning_starts = count("learning_starts", learning_starts, 0)
+        if self.learning_starts > self.buffer_size:
+            raise UserError(
+                f"learning_starts must be from 0 to buffer_size ({self.buffer_size:,}), not "
+                f"{self.learning_starts:,}: the replay would never hold that many."
+            )
+        self.updates_per_step = positive("updates_per_step", updates_per_step)
+        self.train_freq = count("train_freq", train_freq)
+        self.n_step = count("n_step", n_step)
+        self.prioritized = extension("prioritized", prioritized, Prioritized)
+
+    @abstractmethod
+    def update(self, batch: Transitions) -> Metrics:
+        """Learn from one batch, without reading a tensor's value on the host.
+
+        Returns scalars to log, and under ``td_error`` the errors that priorities follow,
+        [..., batch].
+        """
+
+    def extension_names(self) -> list[str]:
+        return [f"{self.n_step}step"] * (self.n_step > 1) + ["prioritized"] * bool(self.prioritized)
+
+    def make_experience(self, envs: EnvGroup | WorkerPool, seed: int) -> ReplayExperience:
+        replay = self._make_replay()
+        return ReplayExperience(
+            collector=Collector(envs, self.num_envs, self.memory_size),
+            policy=self._collection_policy,
+            store=replay,
+            source=self.make_batch_source(replay, stream(seed, "sampling")),
+            progress=self.progress,
+            train_freq=self.train_freq,
+            learning_starts=self.learning_starts,
+            updates_per_step=self.updates_per_step,
+        )
+
+    def _make_replay(self) -> Replay:
+        spaces = self.spaces
+        layout = Layout(
+            spaces.obs_shape,
+            spaces.obs_dtype,
+            spaces.action_shape,
+            spaces.action_dtype,
+            reward_shape=(len(spaces.agents),) if spaces.agents else (),
+            stacked_frames=spaces.frame_stack > 1,
+            memory_size=self.memory_size if self.stores_memory else 0,
+        )
+        most_steps = max(self.total_steps, self.progress.steps) + self.train_freq * self.num_envs
+        capacity = min(self.buffer_size, most_steps)
+        require_memory(capacity, layout.bytes_per_transition)
+        return Replay(layout, capacity, self.num_envs)
+
+    def make_batch_source(self, replay: Replay, generator: np.random.Generator) -> BatchSource:
+        return Sampler(
+            replay,
+            generator,
+            batch_size=self.batch_size,
+            gamma=self.gamma,
+            n_step=self.n_step,
+            priorities=self.make_priorities(replay.capacity),
+            window=self.make_window(),
+        )
+
+    def make_priorities(self, capacity: int) -> Uniform:
+        if self.prioritized is None:
+            return Uniform()
+        return Proportional(self.prioritized, capacity, self.progress.fraction_done)
+
+    def make_window(self) -> Everything:
+        return Everything()
+
+    def _collection_policy(
+        self, obs: np.ndarray, memory: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.normalize_obs:
+            assert isinstance(self.normalizer, RunningNormalizer)
+            self.normalizer.observe(torch.from_numpy(obs).to(self.device))
+        steps = self.progress.steps
+        if steps >= self.learning_starts:
+            return self.exploration_policy(obs, memory)
+        if self.stores_memory:
+            _, memory = self.exploration_policy(obs, memory)
+        return self.spaces.random_actions(stream(self.seed, "warm-up", steps), len(obs)), memory
+
+    def learn(self, batch: Transitions) -> Metrics:
+        if self.device.type != "cpu":
+            batch = batch._make(None if part is None else part.to(self.device) for part in batch)
+        if self.normalize_obs:  # by today's statistics: the replay holds raw observations
+            obs, next_obs = self.normalizer(batch.obs), self.normalizer(batch.next_obs)
+            batch = batch._replace(obs=obs, next_obs=next_obs)
+        metrics = self.update(batch)
+        if (td_error := metrics.pop("td_error", None)) is not None:
+            self.training_run.experience.source.report(td_error)
+        elif self.prioritized:
+            raise UserError(f"prioritized needs {type(self).__name__}.update to return td_error.")
+        return metrics

@@ -1,0 +1,121 @@
+"""Checks that turn what the user passed into a clean value, or refuse it by name."""
+
+import dataclasses
+import inspect
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from lit_rl.messages import UserError, did_you_mean
+
+Settings = TypeVar("Settings")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def count(name: str, value: Any, minimum: int = 1) -> int:
+    """A whole number, however it is spelt (``1e6``)."""
+    if not _is_number(value) or value != int(value) or value < minimum:
+        raise UserError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def optional_count(name: str, value: Any) -> int | None:
+    return None if value is None else count(name, value)
+
+
+def within(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
+    """A number in [low, high]."""
+    if not _is_number(value) or not low <= value <= high:
+        bounds = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise UserError(f"{name} must be a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def positive(name: str, value: Any, high: float = math.inf) -> float:
+    """A number in (0, high]."""
+    if not _is_number(value) or not 0 < value <= high:
+        limit = "" if high == math.inf else f" and at most {high:g}"
+        raise UserError(f"{name} must be a number above 0{limit}, not {value!r}.")
+    return float(value)
+
+
+def choice(name: str, value: Any, options: Sequence[Any]) -> Any:
+    if value not in options:
+        names = [str(option) for option in options if option is not None]
+        raise UserError(
+            f"{name} must be one of {', '.join(names)}, not {value!r}."
+            + did_you_mean(str(value), names)
+        )
+    return value
+
+
+def layer_sizes(name: str, value: Any) -> tuple[int, ...]:
+    if isinstance(value, str) or not isinstance(value, Sequence) or not value:
+        raise UserError(f"{name} must list one or more widths, such as [64, 64], not {value!r}.")
+    return tuple(count(f"each of {name}", size) for size in value)
+
+
+def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> None:
+    names = list(known)
+    for key in given:
+        if key not in names:
+            raise UserError(f"{owner} has no argument '{key}'.{did_you_mean(key, names)}")
+
+
+def extension(name: str, value: Any, settings: type[Settings]) -> Settings | None:
+    """An extension's settings dataclass: None for false, the standard ones for true."""
+    if value is None or value is False:
+        return None
+    if value is True:
+        return settings()
+    if isinstance(value, settings):
+        return value
+    if not isinstance(value, Mapping):
+        raise UserError(f"{name} must be true, false or a mapping of its settings, not {value!r}.")
+    refuse_unknown(name, value, inspect.signature(settings).parameters)
+    return settings(**value)
+
+
+def parameters_of(cls: type) -> dict[str, inspect.Parameter]:
+    """Every constructor argument, following ``**kwargs`` up to the base classes."""
+    found: dict[str, inspect.Parameter] = {}
+    for owner in cls.__mro__:
+        if "__init__" not in vars(owner):
+            continue
+        parameters = list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
+        for parameter in parameters:
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                found.setdefault(parameter.name, parameter)
+        if not any(parameter.name == "kwargs" for parameter in parameters):
+            break
+    return found
+
+
+def import_path(thing: Any) -> str:
+    """Where a class or function can be imported from; ours go by their public name."""
+    module = "lit_rl" if thing.__module__.startswith("lit_rl.algorithms") else thing.__module__
+    return f"{module}.{thing.__qualname__}"
+
+
+def as_plain_data(name: str, value: Any) -> Any:
+    """The value as something that YAML and a weights-only checkpoint can hold."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
+    if isinstance(value, Mapping):
+        return {as_plain_data(name, key): as_plain_data(name, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_plain_data(name, item) for item in value]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "__fspath__"):
+        return str(value)
+    raise UserError(
+        f"{name} holds a {type(value).__name__}, which a checkpoint cannot store. Use numbers, "
+        "strings, lists and mappings, or pass env as a function that builds the environment."
+    )

@@ -1,0 +1,1 @@
+"""What happens around training: progress, saving, interrupts and video."""

@@ -1,0 +1,36 @@
+"""The command line: ``python cli.py``, or the installed ``lit-rl``."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+from lit_rl.cli.lightning_cli import RunCLI
+from lit_rl.cli.resolve import resolve
+from lit_rl.messages import UserError, did_you_mean
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    if os.getcwd() not in sys.path:  # for the user's own modules, as under python cli.py
+        sys.path.append(os.getcwd())
+    try:
+        _run(list(sys.argv[1:] if args is None else args))
+    except (UserError, MisconfigurationException) as error:
+        sys.stdout.flush()
+        print(f"Error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+
+
+def _run(args: list[str]) -> None:
+    command, *rest = args or ["--help"]
+    if command in RunCLI.subcommands():
+        RunCLI([command, *resolve(command, rest)])
+    elif command in ("-h", "--help"):
+        RunCLI([command])
+    else:
+        commands = list(RunCLI.subcommands())
+        raise UserError(
+            f"Start with a command ({', '.join(commands)}), not '{command}'."
+            + did_you_mean(command, commands)
+        )

@@ -1,0 +1,77 @@
+"""Finding and reading configuration files, however an editor saved them."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import lit_rl
+from lit_rl.messages import UserError, did_you_mean
+
+
+class _Loader(yaml.SafeLoader):
+    """Also reads ``1e6`` and ``3e-4`` as numbers, which YAML 1.1 does not."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"^[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)[eE][-+]?\d+$"),
+    list("-+0123456789."),
+)
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise UserError(f"{source}{where} is not valid YAML: {problem}.") from None
+
+
+def presets() -> dict[str, Path]:
+    """The shipped files by their short names, such as ``sac/pendulum``."""
+    package = Path(lit_rl.__file__).parent
+    folder = package / "presets" if (package / "presets").is_dir() else package.parent / "configs"
+    return {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.yaml"))}
+
+
+def read_config(name: str) -> dict[str, Any]:
+    """From a file, a preset's name, or YAML given in place."""
+    text = name if name.lstrip().startswith("{") else _decode(_find(name))
+    config = parse_yaml(text, name) or {}
+    if not isinstance(config, dict):
+        raise UserError(f"{name} must hold a mapping with keys such as model and trainer.")
+    return config
+
+
+def _find(name: str) -> Path:
+    path = Path(name).expanduser()
+    if path.exists() and not path.is_dir():
+        return path
+    short = name.removeprefix("configs/").removesuffix(".yaml")
+    if short not in (shipped := presets()):
+        raise UserError(
+            f"There is no config file or preset '{name}'.{did_you_mean(short, shipped)}"
+        )
+    return shipped[short]
+
+
+def _decode(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        # An older code page is harmless in comments; elsewhere its letters would be a guess.
+        text = content.decode("utf-8-sig", errors="replace")
+        if "\ufffd" in repr(parse_yaml(text, str(path))):
+            raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        return text

@@ -1,0 +1,138 @@
+"""``fit`` and ``validate`` on LightningCLI."""
+
+import logging
+import re
+import secrets
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from lightning import Trainer, seed_everything
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from lit_rl.algorithms.stored import StoredModule
+from lit_rl.arguments import count, within
+from lit_rl.cli.model_help import describe
+from lit_rl.cli.resolve import find_model, public_models
+from lit_rl.messages import UserError, say
+from lit_rl.runs.folder import DEFAULT_ROOT
+from lit_rl.runs.launch import Launch
+from lit_rl.seeding import SEED_RANGE
+
+TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False}
+CHATTER = re.compile(r"[GTH]PU available: False|Restor(ing|ed all) states|Loaded model weights")
+DESCRIPTIONS = {
+    "fit": "Train an algorithm, or resume a run with --ckpt_path.",
+    "validate": "Evaluate the checkpoint that --ckpt_path names, on fresh episodes.",
+}
+EXPECTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "str": "text",
+    "dict": "a mapping",
+    "list": "a list, such as [64, 64]",
+    "Sequence": "a list, such as [64, 64]",
+}
+
+
+class Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        """In place of the usage and a tree of Union subtypes: the key, the value, what would do."""
+        raise UserError(_plain_words(message)) from ex
+
+    def format_help(self) -> str:
+        text: str = super().format_help()
+        return f"{text}\n{describe(public_models().values())}\n" if "--trainer" in text else text
+
+
+class RunCLI(LightningCLI):
+    def __init__(self, args: list[str]) -> None:
+        for name in (
+            "lightning.pytorch.utilities.rank_zero",
+            "lightning.fabric.utilities.rank_zero",
+        ):
+            logging.getLogger(name).addFilter(_is_news)
+        self._args = args
+        super().__init__(
+            StoredModule,
+            subclass_mode_model=True,
+            save_config_callback=None,  # the run writes its own, also outside the command line
+            trainer_defaults=TRAINER_DEFAULTS,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            parser_class=Parser,
+            parser_kwargs={
+                "description": "Deep reinforcement learning on PyTorch Lightning.",
+                **{command: {"description": text} for command, text in DESCRIPTIONS.items()},
+            },
+        )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        skipped = LightningCLI.subcommands()
+        return {command: skipped[command] for command in DESCRIPTIONS}
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--name",
+            type=str | None,
+            help="The run's folder under its environment's. By default the algorithm and its "
+            "extensions.",
+        )
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
+        parser.add_lightning_class_args(StoredModule, "model", subclass_mode=True)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = parser.parse_args(self._args)
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would let the checkpoint's arguments beat the user's; see ``resolve``."""
+
+    def _set_seed(self) -> None:
+        seed = self._get(self.config, "seed_everything")
+        if isinstance(seed, bool):  # Lightning's "random" seed is always 0
+            seed = secrets.randbelow(SEED_RANGE)
+        within("seed_everything", count("seed_everything", seed, 0), 0, SEED_RANGE - 1)
+        seed_everything(seed, verbose=False)
+
+    def instantiate_classes(self) -> None:
+        settings = self.config[self.subcommand]
+        parser = self._parser(self.subcommand)
+        changed = yaml.safe_load(parser.dump(settings, skip_default=True)).get("trainer", {})
+        # Built here, since jsonargparse would bury a refusal in its own error.
+        arguments = settings.model.init_args.as_dict()
+        self.model = find_model(settings.model.class_path)(**arguments)
+        others = self.config.clone()
+        others[self.subcommand].model = None
+        self.config_init, self.datamodule = self.parser.instantiate(others), None
+        root = Path(settings.trainer.default_root_dir or DEFAULT_ROOT).expanduser()
+        self.model.launch = Launch(name=settings.name, root=root, trainer=changed)
+        try:
+            self.trainer = self.instantiate_trainer()
+        except (ValueError, TypeError) as error:
+            raise UserError(f"trainer: {error}") from error
+
+    def before_validate(self) -> None:
+        if not self.config.validate.ckpt_path:
+            say("Without --ckpt_path, this evaluates an untrained policy.")
+
+
+def _plain_words(message: str) -> str:
+    """Nested parsers call this from the inside out, each adding its key."""
+    key = re.search(r'Parser key "([^"]+)"', message)
+    if key is None:
+        return message
+    if inner := re.search(r"- (\S+ must be .*)", message):
+        return f"{key[1]}.{inner[1]}"
+    types = re.findall(r"Expected a <class '(?:\w+\.)*(\w+)'>", message)
+    wanted = dict.fromkeys(EXPECTED[name] for name in types if name in EXPECTED)
+    value = re.search(r"(?:Got|Given) value: (.*)", message)
+    return (
+        f"{key[1]} must be {' or '.join(wanted)}, not {value[1]}." if wanted and value else message
+    )
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not CHATTER.match(record.getMessage())

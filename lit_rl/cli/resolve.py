@@ -1,0 +1,221 @@
+"""From what the user typed to arguments that LightningCLI takes.
+
+The model's class goes first, then the checkpoint's settings, then the user's own in their order.
+Names are checked here, where the nearest one can be offered.
+"""
+
+import dataclasses
+import inspect
+import typing
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning import Trainer
+
+import lit_rl
+from lit_rl.algorithms.stored import StoredModule
+from lit_rl.arguments import import_path, parameters_of, refuse_unknown
+from lit_rl.cli.config_files import parse_yaml, read_config
+from lit_rl.cli.model_help import describe
+from lit_rl.envs.registry import import_object
+from lit_rl.messages import UserError, did_you_mean
+from lit_rl.runs.checkpoint import KEY, read_checkpoint
+
+TOP_LEVEL_KEYS = (
+    *("model", "trainer", "seed_everything", "name", "ckpt_path", "config", "print_config"),
+    *("help", "verbose", "weights_only"),
+)
+# Limits of one invocation, which would stop the resumed run at once.
+NOT_RESUMED = ("max_steps", "max_time", "max_epochs", "fast_dev_run")
+TRAINER_COUNTS = ("max_steps", "min_steps", "max_epochs", "min_epochs", "log_every_n_steps")
+PASSED_AS_GIVEN = ("env_kwargs", "env_wrappers")
+
+Option = tuple[str, Any]
+"""A flag without its dashes, and its text; for ``config``, the mapping that it holds."""
+
+
+def public_models() -> dict[str, type[StoredModule]]:
+    exported = {name: getattr(lit_rl, name) for name in lit_rl.__all__}
+    return {
+        name: cls
+        for name, cls in exported.items()
+        if isinstance(cls, type) and issubclass(cls, StoredModule) and not inspect.isabstract(cls)
+    }
+
+
+def find_model(name: str) -> type[StoredModule]:
+    if "." not in name and ":" not in name:
+        if name not in (models := public_models()):
+            raise UserError(
+                f"There is no algorithm '{name}'.{did_you_mean(name, models)} "
+                f"Choose from {', '.join(models)}, or give your own as my_module.MyAlgorithm."
+            )
+        return models[name]
+    cls = import_object(name, "model")
+    if not (isinstance(cls, type) and issubclass(cls, StoredModule)) or inspect.isabstract(cls):
+        raise UserError(f"model: {name} is not a complete lit_rl algorithm.")
+    return cls
+
+
+def resolve(command: str, args: list[str]) -> list[str]:
+    if {"-h", "--help"} & set(args):
+        return ["--help"]
+    options = _split(args)
+    for flag, value in options:
+        if flag == "model.help":
+            print(describe([find_model(value)] if value else public_models().values()))
+            raise SystemExit(0)
+    if checkpoint := _last(options, "ckpt_path"):
+        options.insert(0, ("config", _saved_config(command, str(checkpoint))))
+    class_name = _last(options, "model.class_path")
+    if not class_name:
+        raise UserError("Say what to run: --config FILE, --model SAC, or --ckpt_path FILE.")
+    cls = find_model(class_name)
+    resolved = [f"--model={import_path(cls)}"]
+    for flag, value in options:
+        if flag == "config":
+            value = yaml.safe_dump(_clean_config(value, cls), default_flow_style=True)
+        elif flag == "model.class_path":
+            continue
+        else:
+            value = _clean_flag(flag, value, cls)
+        resolved.append(f"--{flag}" if value is None else f"--{flag}={value}")
+    return resolved
+
+
+def _split(args: list[str]) -> list[Option]:
+    options: list[Option] = []
+    remaining = ["--config" if arg == "-c" else arg for arg in reversed(args)]
+    while remaining:
+        arg = remaining.pop()
+        if not arg.startswith("--"):
+            raise UserError(
+                f"'{arg}' belongs to no option. Write a list as '[64, 64]', and quote a value "
+                "that has spaces."
+            )
+        flag, equals, text = arg[2:].partition("=")
+        value = text if equals else None
+        if not equals and remaining and not remaining[-1].startswith("--"):
+            value = remaining.pop()
+        if value is None and flag != "print_config" and not flag.endswith(".help"):
+            raise UserError(f"--{flag} needs a value, such as a number or true.")
+        options.append(_as_option(flag, value))
+    return options
+
+
+def _as_option(flag: str, value: Any) -> Option:
+    if flag == "config":
+        return flag, _nested(read_config(value))
+    if flag in ("model", "trainer") and (value.startswith("{") or value.endswith(".yaml")):
+        return "config", _nested({flag: read_config(value)})
+    if flag == "model":
+        return "model.class_path", value
+    return flag.replace("model.init_args.", "model."), value
+
+
+def _nested(config: dict[Any, Any]) -> dict[str, Any]:
+    """Dotted keys as sections, and the model's arguments beside its ``class_path``."""
+    nested: dict[str, Any] = {}
+    for key, value in config.items():
+        section, dot, rest = str(key).partition(".")
+        if section not in ("model", "trainer"):
+            nested[str(key)] = value
+            continue
+        if dot:
+            value = {rest.removeprefix("init_args."): value}
+        elif section == "model" and isinstance(value, str):
+            value = {"class_path": value}
+        value = _mapping(section, value)
+        arguments = _mapping("model.init_args", value.pop("init_args", None))
+        nested[section] = {**nested.get(section, {}), **value, **arguments}
+    return nested
+
+
+def _mapping(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise UserError(f"{name} must be a mapping of arguments, not {value!r}.")
+    return {str(key): item for key, item in (value or {}).items()}
+
+
+def _last(options: list[Option], key: str) -> Any:
+    """The value that wins, from a flag or a file."""
+    section, _, name = key.rpartition(".")
+    for flag, value in reversed(options):
+        if flag == key:
+            return None if value == "null" else value
+        if flag == "config" and (found := (value.get(section, {}) if section else value).get(name)):
+            return found
+    return None
+
+
+def _saved_config(command: str, path: str) -> dict[str, Any]:
+    checkpoint = read_checkpoint(path)
+    header = checkpoint[KEY]
+    model = {"class_path": header["class_path"], **checkpoint["hyper_parameters"]}
+    config = {"seed_everything": header["seed"], "model": model}
+    if command == "fit":
+        trainer = {key: value for key, value in header["trainer"].items() if key not in NOT_RESUMED}
+        if not Path(trainer.get("default_root_dir") or ".").is_dir():
+            del trainer["default_root_dir"]
+        config.update(name=header["name"], trainer=trainer)
+    return config
+
+
+def _clean_config(config: dict[str, Any], cls: type) -> dict[str, Any]:
+    _check_top_level(config, cls)
+    cleaned = dict(config)
+    for section in {"model", "trainer"} & set(config):
+        given = {key: value for key, value in config[section].items() if key != "class_path"}
+        cleaned[section] = {key: _clean_value(section, key, given[key], cls) for key in given}
+    cleaned["model"] = {"class_path": import_path(cls), "init_args": cleaned.get("model", {})}
+    if isinstance(config.get("name"), int | float):
+        cleaned["name"] = str(config["name"])
+    return cleaned
+
+
+def _clean_flag(flag: str, text: str | None, cls: type) -> str | None:
+    section, _, key = flag.partition(".")
+    _check_top_level([section], cls)
+    if not key or text is None or key.endswith("help"):
+        return text
+    try:
+        value = parse_yaml(text, flag)
+    except UserError:
+        value = text  # plain text need not be YAML
+    cleaned = _clean_value(section, key, value, cls)
+    unchanged = repr(cleaned) == repr(value)
+    return text if unchanged else yaml.safe_dump([cleaned], default_flow_style=True).strip()[1:-1]
+
+
+def _check_top_level(keys: Any, cls: type) -> None:
+    in_sections = [f"model.{name}" for name in parameters_of(cls)]
+    in_sections += [f"trainer.{name}" for name in inspect.signature(Trainer).parameters]
+    for key in keys:
+        if key not in TOP_LEVEL_KEYS:
+            exact = [name for name in in_sections if name.endswith(f".{key}")]
+            hint = f" Did you mean {exact[0]}?" if exact else ""
+            hint = hint or did_you_mean(key, [*TOP_LEVEL_KEYS, *in_sections])
+            raise UserError(f"There is no option '{key}'.{hint}")
+
+
+def _clean_value(section: str, key: str, value: Any, cls: type) -> Any:
+    """Check the key, and turn ``1e6`` into the count that it means."""
+    name, _, setting = key.removesuffix("+").partition(".")
+    if section == "trainer":
+        refuse_unknown("trainer", [name], inspect.signature(Trainer).parameters)
+        return _whole(value) if name in TRAINER_COUNTS else value
+    parameters = parameters_of(cls)
+    refuse_unknown(cls.__name__, [name], parameters)
+    for settings in filter(dataclasses.is_dataclass, typing.get_args(parameters[name].annotation)):
+        given = [setting] if setting else value if isinstance(value, dict) else []
+        refuse_unknown(name, given, [field.name for field in dataclasses.fields(settings)])
+    return value if name in PASSED_AS_GIVEN else _whole(value)
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,62 @@
+"""Off-policy experience: collect a little, then sample the replay."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lit_rl.data.collector import Collector, Policy
+from lit_rl.data.stream import Experience, Round
+from lit_rl.replay.sampler import BatchSource
+from lit_rl.replay.storage import Replay
+from lit_rl.runs.progress import Progress
+
+
+@dataclass
+class ReplayExperience(Experience):
+    collector: Collector
+    policy: Policy
+    store: Replay
+    source: BatchSource
+    progress: Progress
+    train_freq: int
+    learning_starts: int
+    updates_per_step: float
+    owed: float = 0.0
+    """Updates earned and not yet made."""
+
+    def __post_init__(self) -> None:
+        self.replay = self.store
+
+    @property
+    def steps_per_round(self) -> int:
+        return self.train_freq * self.store.num_envs
+
+    def begin(self) -> None:
+        self.collector.begin()
+
+    def next_round(self) -> Round:
+        episodes = []
+        for _ in range(self.train_freq):
+            time_step, ended = self.collector.step(self.policy, self.progress.steps)
+            self.store.add(time_step)
+            self.progress.steps += self.store.num_envs
+            episodes += ended
+        # Counted in the replay, so that one being refilled warms up again.
+        earning = min(self.steps_per_round, self.store.count - self.learning_starts)
+        self.owed += max(earning, 0) * self.updates_per_step
+        updates = self.source.release(int(self.owed + 1e-6), self.train_freq, bool(episodes))
+        self.owed -= updates
+        return Round(self.steps_per_round, episodes, self.source.batches(updates))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "collector": self.collector.state_dict(),
+            "source": self.source.state_dict(),
+            "owed": self.owed,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.collector.load_state_dict(state["collector"])
+        for env in self.collector.at_episode_start.nonzero()[0]:
+            self.store.end_episode(int(env))
+        self.source.load_state_dict(state["source"])
+        self.owed = state["owed"]

@@ -1,0 +1,94 @@
+"""Episodes and losses, gathered between two log rows."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import MeanMetric
+
+from lit_rl.envs.episodes import Episode
+from lit_rl.messages import UserError
+
+RECENT_EPISODES = 100
+
+
+def episode_columns(episodes: Iterable[Episode]) -> dict[str, list[float]]:
+    columns = defaultdict(list)
+    for episode in episodes:
+        for name, value in {"return": episode.score, "length": episode.length}.items():
+            columns[name].append(float(value))
+        for name, value in episode.details.items():
+            columns[name].append(value)
+    return columns
+
+
+def _mean(values: Sequence[float]) -> float:
+    metric = MeanMetric(nan_strategy="disable", sync_on_compute=False).set_dtype(torch.float64)
+    metric.update(torch.tensor(values, dtype=torch.float64))
+    return float(metric.compute())
+
+
+class TrainingStatistics:
+    """Updates only leave their tensors here, so that they never wait for a device."""
+
+    def __init__(self) -> None:
+        self.episodes: list[Episode] = []
+        self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._tensors: dict[str, list[Tensor]] = defaultdict(list)
+        self._sums: dict[str, tuple[float, int]] = {}
+
+    def add_episodes(self, episodes: list[Episode]) -> None:
+        self.episodes += episodes
+        self.recent_returns.extend(episode.score for episode in episodes)
+
+    def add(self, values: Mapping[str, Tensor | float]) -> None:
+        for name, value in values.items():
+            if isinstance(value, Tensor):
+                self._tensors[name].append(value.detach())
+            else:
+                self._add_sum(name, value, 1)
+
+    def _add_sum(self, name: str, total: float, count: int) -> None:
+        total_before, count_before = self._sums.get(name, (0.0, 0))
+        self._sums[name] = (total_before + total, count_before + count)
+
+    def check_finite(self, step: int) -> None:
+        for name, tensors in self._tensors.items():
+            self._add_sum(name, torch.stack(tensors).cpu().double().sum().item(), len(tensors))
+        self._tensors.clear()
+        for name, (total, _) in self._sums.items():
+            if not math.isfinite(total):
+                raise diverged(name, step)
+
+    def take_row(self, step: int) -> dict[str, float]:
+        """The means since the last row."""
+        self.check_finite(step)
+        row = {f"train/{name}": _mean(v) for name, v in episode_columns(self.episodes).items()}
+        if self.episodes:
+            row["train/return_avg100"] = _mean(self.recent_returns)
+        row.update({name: total / count for name, (total, count) in self._sums.items()})
+        self.episodes, self._sums = [], {}
+        return row
+
+    def state_dict(self) -> dict[str, Any]:
+        """Call ``check_finite`` first."""
+        return {
+            "episodes": [list(episode) for episode in self.episodes],
+            "recent_returns": list(self.recent_returns),
+            "sums": dict(self._sums),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.episodes = [Episode(*episode) for episode in state["episodes"]]
+        self.recent_returns.extend(state["recent_returns"])
+        self._sums = dict(state["sums"])
+
+
+def diverged(what: str, step: int) -> UserError:
+    return UserError(
+        f"Training diverged: {what} is NaN or infinite at step {step}. The last checkpoint is "
+        "from before that. Try a lower learning rate, smaller rewards, or normalize_obs."
+    )

@@ -1,0 +1,72 @@
+"""Experience as a dataset that Lightning iterates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from lit_rl.envs.episodes import Episode
+from lit_rl.replay.storage import Replay
+
+
+class Round:
+    """Some collection and the updates it earns: one item of the stream, one ``training_step``.
+
+    Not a dataclass or tuple, which Lightning would search for tensors at every step.
+    """
+
+    def __init__(self, steps: int, episodes: list[Episode], batches: Iterable[Any]) -> None:
+        self.steps, self.episodes, self.batches = steps, episodes, batches
+
+
+class Experience(ABC):
+    """The environments and what is kept of them. Either ``begin`` or load a state, then iterate."""
+
+    replay: Replay | None = None
+    """Saved in side files, and restored before ``load_state_dict``."""
+
+    @property
+    @abstractmethod
+    def steps_per_round(self) -> int: ...
+
+    def rounds_until_resize(self) -> int | None:
+        """After how many rounds ``steps_per_round`` may change, if ever."""
+        return None
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def next_round(self) -> Round:
+        """Collect, and add the steps taken to the run's progress."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class ExperienceStream(IterableDataset[Round]):
+    """An exact number of rounds: without a length, Lightning would collect one ahead."""
+
+    def __init__(self, experience: Experience, rounds: int) -> None:
+        self.experience, self.rounds = experience, rounds
+
+    def __len__(self) -> int:
+        return self.rounds
+
+    def __iter__(self) -> Iterator[Round]:
+        for _ in range(self.rounds):
+            yield self.experience.next_round()
+
+
+def _unchanged(item: Any) -> Any:
+    return item
+
+
+def loader_over(dataset: Any) -> DataLoader[Any]:
+    # With a generator of its own, starting an epoch draws nothing from the global one.
+    return DataLoader(dataset, batch_size=None, collate_fn=_unchanged, generator=torch.Generator())

@@ -1,0 +1,1 @@
+"""Making environments, stepping them, and translating their spaces."""

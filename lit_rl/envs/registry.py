@@ -1,0 +1,106 @@
+"""Finding an environment by its id, importing its package only when it is asked for."""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from lit_rl.messages import UserError, did_you_mean, import_extra, missing_extra
+
+ATARI_SUFFIXES = ("NoFrameskip-v0", "NoFrameskip-v4", "Deterministic-v4")
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    module, _, name = env_id.rpartition(":")
+    if module:
+        import_user_module(module, f"env '{env_id}'")
+    if name not in gym.registry:
+        _register_package_of(name)
+    if name in gym.registry:
+        return gym.registry[name]
+    unversioned = name.rsplit("-v", 1)[0]
+    versions = [spec.id for spec in gym.registry.values() if spec.id.startswith(f"{unversioned}-v")]
+    raise UserError(
+        f"There is no environment '{env_id}'."
+        + did_you_mean(name, versions[-1:] or gym.registry)
+        + " For your own, name its module too: my_module:MyEnv-v0."
+    )
+
+
+def _register_package_of(name: str) -> None:
+    if "bullet" in name.lower():
+        with silenced_native_output():
+            importlib.import_module("pybullet_envs_gymnasium")
+            importlib.import_module("pybullet")
+    elif name.startswith("ALE/") or name.endswith(ATARI_SUFFIXES):
+        import_extra("ale_py", "atari", name)
+    elif name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
+        import_extra("minatar.gym", "atari", name).register_envs()
+
+
+def make_from_spec(spec: EnvSpec, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
+    try:
+        with warnings.catch_warnings():
+            # Box2D's and PyBullet's own bindings warn of things that a user cannot change.
+            warnings.filterwarnings("ignore", message="builtin type [Ss]wig")
+            warnings.filterwarnings("ignore", message=".*precision lowered by casting")
+            return gym.make(spec, time_limit, disable_env_checker=True, **kwargs)
+    except gym.error.DependencyNotInstalled as error:
+        if "box2d" in str(spec.entry_point):
+            raise missing_extra("box2d", spec.id) from error
+        raise UserError(f"{spec.id} cannot be made: {error}") from error
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        cause = str(error).split(" was raised from")[0]
+        raise UserError(f"{spec.id} does not take these env_kwargs: {cause}") from error
+
+
+def import_user_module(module: str, asked_by: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # the module exists, and one of its own imports failed
+        raise UserError(
+            f"{asked_by} needs the module '{module}', which cannot be found. "
+            "Check its spelling, and that it is installed or in the current folder."
+        ) from error
+
+
+def import_object(path: str, asked_by: str) -> Any:
+    """The class or function that ``package.module.Name`` or ``module:Name`` names."""
+    module_name, _, name = path.replace(":", ".").rpartition(".")
+    if not module_name:
+        raise UserError(f"{asked_by} needs a full import path, such as my_module.{path}.")
+    module = import_user_module(module_name, asked_by)
+    if not hasattr(module, name):
+        hint = did_you_mean(name, dir(module))
+        raise UserError(f"{asked_by}: the module {module_name} has no '{name}'.{hint}")
+    return getattr(module, name)
+
+
+@contextlib.contextmanager
+def silenced_native_output() -> Iterator[None]:
+    """Hide the banners that simulators print from C."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    try:
+        with open(os.devnull, "w") as nowhere:
+            for descriptor in saved:
+                os.dup2(nowhere.fileno(), descriptor)
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)

@@ -1,0 +1,59 @@
+"""Gymnasium spaces as plain data, so that a checkpoint can act without its environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lit_rl.messages import UserError
+
+
+def space_to_data(space: spaces.Space[Any]) -> dict[str, Any]:
+    match space:
+        case spaces.Box():
+            return {
+                "type": "Box",
+                "low": _compact(space.low),
+                "high": _compact(space.high),
+                "shape": [int(size) for size in space.shape],
+                "dtype": str(space.dtype),
+            }
+        case spaces.Discrete():
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            nvec, start = space.nvec.tolist(), space.start.tolist()
+            return {"type": "MultiDiscrete", "nvec": nvec, "start": start}
+        case spaces.MultiBinary():
+            return {"type": "MultiBinary", "shape": [int(size) for size in space.shape]}
+        case spaces.Tuple():
+            return {"type": "Tuple", "parts": [space_to_data(part) for part in space.spaces]}
+        case spaces.Dict():
+            parts = [[key, space_to_data(part)] for key, part in space.spaces.items()]
+            return {"type": "Dict", "parts": parts}
+    raise UserError(
+        f"The space {space} has no fixed size. Use a wrapper (env_wrappers) that turns it into "
+        "Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these."
+    )
+
+
+def space_from_data(data: dict[str, Any]) -> spaces.Space[Any]:
+    match data["type"]:
+        case "Box":
+            low, high = (
+                np.full(data["shape"], data[end], data["dtype"]) for end in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["shape"])
+        case "Tuple":
+            return spaces.Tuple([space_from_data(part) for part in data["parts"]])
+    return spaces.Dict([(key, space_from_data(part)) for key, part in data["parts"]])
+
+
+def _compact(bound: np.ndarray) -> Any:
+    """One number where all are alike, as in an image."""
+    return bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()

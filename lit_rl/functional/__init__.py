@@ -1,0 +1,1 @@
+"""Pure tensor maths: targets, losses and densities."""

@@ -1,0 +1,43 @@
+"""Speaking to the user: refusals and notices."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Iterable
+from types import ModuleType
+
+from lightning_utilities.core.rank_zero import rank_zero_only
+from tqdm import tqdm
+
+
+class UserError(ValueError):
+    """A problem that the user can fix. The command line shows it without a traceback."""
+
+
+def say(message: str) -> None:
+    """Print a notice, once for all ranks and without breaking the progress bar."""
+    if getattr(rank_zero_only, "rank", 0) == 0:
+        tqdm.write(message)
+        sys.stdout.flush()
+
+
+def did_you_mean(name: str, options: Iterable[str]) -> str:
+    """A sentence that names the nearest option, with a leading space, or nothing."""
+    by_lowercase = {option.lower(): option for option in options}
+    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.5)
+    return f" Did you mean {by_lowercase[nearest[0]]}?" if nearest else ""
+
+
+def missing_extra(extra: str, purpose: str) -> UserError:
+    return UserError(
+        f"{purpose} needs the '{extra}' extra. "
+        f"Install it from the lit_rl checkout: pip install '.[{extra}]'"
+    )
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(extra, purpose) from error

@@ -1,0 +1,1 @@
+"""Trunks, stacked ensembles, policies and critics."""

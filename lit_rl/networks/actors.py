@@ -1,0 +1,42 @@
+"""Policies for bounded continuous actions, which they give in [-1, 1]."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_rl.functional.gaussian import squashed_log_prob
+from lit_rl.networks.mlp import MLP
+
+LOG_STD_RANGE = (-20.0, 2.0)
+ALMOST_ONE = 1 - 1e-6
+
+
+class SquashedGaussianActor(nn.Module):
+    def __init__(
+        self, obs_size: int, hidden_sizes: Sequence[int], action_size: int, *, dense: bool = False
+    ) -> None:
+        super().__init__()
+        self.net = MLP(obs_size, hidden_sizes, 2 * action_size, dense=dense)
+
+    def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and log standard deviation before the tanh, each [batch, action]."""
+        mean, log_std = self.net(obs).chunk(2, -1)
+        return mean, log_std.clamp(*LOG_STD_RANGE)
+
+    def act(self, obs: Tensor, explore: bool) -> Tensor:
+        mean, log_std = self(obs)
+        return torch.tanh(mean.addcmul(log_std.exp(), torch.randn_like(mean)) if explore else mean)
+
+    def sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """A reparameterised action, [batch, action], and its log-probability, [batch]."""
+        mean, log_std = self(obs)
+        noise = torch.randn_like(log_std)
+        unsquashed = mean.addcmul(log_std.exp(), noise)
+        return unsquashed.tanh(), squashed_log_prob(unsquashed, noise, log_std)
+
+    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Of a stored action, which may lie on the bound."""
+        mean, log_std = self(obs)
+        unsquashed = action.clamp(-ALMOST_ONE, ALMOST_ONE).atanh()
+        return squashed_log_prob(unsquashed, (unsquashed - mean) / log_std.exp(), log_std)

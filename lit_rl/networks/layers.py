@@ -1,0 +1,39 @@
+"""Linear layers, alone or as an ensemble that runs in one batched product."""
+
+import torch
+from torch import Tensor, nn
+
+
+class StackedLinear(nn.Module):
+    """Independent layers: [member, batch, in] or a shared [batch, in], to [member, batch, out]."""
+
+    def __init__(self, members: int, in_size: int, out_size: int) -> None:
+        super().__init__()
+        self.members, self.out_size = members, out_size
+        bound = in_size**-0.5  # as nn.Linear
+        self.weight = nn.Parameter(torch.empty(members, in_size, out_size).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(members, 1, out_size).uniform_(-bound, bound))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.out_size == 1:  # BLAS is several times slower at this shape
+            return (inputs * self.weight.mT).sum(-1, keepdim=True) + self.bias
+        if inputs.dim() == 2:
+            inputs = inputs.expand(self.members, -1, -1)
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+def linear(in_size: int, out_size: int, members: int | None = None) -> nn.Module:
+    if members is None:
+        return nn.Linear(in_size, out_size)
+    return StackedLinear(members, in_size, out_size)
+
+
+def in_float32(layer: nn.Module, features: Tensor) -> Tensor:
+    """Apply an output layer in full precision, also under autocast."""
+    output: Tensor
+    if features.dtype in (torch.float16, torch.bfloat16):
+        with torch.autocast(features.device.type, enabled=False):
+            output = layer(features.float())
+    else:
+        output = layer(features)
+    return output

@@ -1,0 +1,59 @@
+"""Fully connected networks. With ``members`` they are ensembles, and outputs gain that axis."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_rl.networks.layers import in_float32, linear
+
+
+class Trunk(nn.Module):
+    """Hidden layers. ``dense`` feeds the input to each of them again (D2RL, Sinha et al. 2020)."""
+
+    def __init__(
+        self,
+        in_size: int,
+        hidden_sizes: Sequence[int],
+        *,
+        members: int | None = None,
+        dense: bool = False,
+        activation: Callable[[Tensor], Tensor] = torch.relu_,
+    ) -> None:
+        super().__init__()
+        self.dense, self.activation, self.out_size = dense, activation, hidden_sizes[-1]
+        in_sizes = [in_size, *(size + dense * in_size for size in hidden_sizes[:-1])]
+        self.layers = nn.ModuleList(
+            linear(*sizes, members) for sizes in zip(in_sizes, hidden_sizes, strict=True)
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features = inputs
+        for depth, layer in enumerate(self.layers):
+            if self.dense and depth:
+                features = torch.cat([features, inputs.expand(*features.shape[:-1], -1)], -1)
+            features = self.activation(layer(features))
+        return features
+
+
+class MLP(nn.Module):
+    """A trunk and a linear output, which is float32 under any precision."""
+
+    def __init__(
+        self,
+        in_size: int,
+        hidden_sizes: Sequence[int],
+        out_size: int,
+        *,
+        members: int | None = None,
+        dense: bool = False,
+        activation: Callable[[Tensor], Tensor] = torch.relu_,
+    ) -> None:
+        super().__init__()
+        self.trunk = Trunk(
+            in_size, hidden_sizes, members=members, dense=dense, activation=activation
+        )
+        self.head = linear(self.trunk.out_size, out_size, members)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return in_float32(self.head, self.trunk(inputs))

@@ -1,0 +1,39 @@
+"""What the command line knows of a run that its model does not."""
+
+import shlex
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lit_rl.runs.folder import DEFAULT_ROOT
+
+
+@dataclass
+class Launch:
+    name: str | None = None
+    root: Path | None = None
+    """Where run folders go. None leaves it to the Trainer's ``default_root_dir``."""
+    folder: Path | None = None
+    """The exact folder for a new run, in place of the next ``version_N``."""
+    trainer: dict[str, Any] = field(default_factory=dict)
+    """The Trainer's settings that differ from their defaults."""
+
+    def root_for(self, default_root_dir: str) -> Path:
+        """A Trainer that was given no folder reports the current one."""
+        if self.root is not None:
+            return self.root
+        return DEFAULT_ROOT if Path(default_root_dir) == Path.cwd() else Path(default_root_dir)
+
+
+def command_for(subcommand: str, checkpoint: Path, *more: str) -> str:
+    """A command line that can be pasted into a shell."""
+    program = ["lit-rl"]
+    if Path(sys.argv[0]).name == "cli.py":
+        program = [_short(Path(sys.executable)), sys.argv[0]]
+    return shlex.join([*program, subcommand, "--ckpt_path", str(checkpoint), *more])
+
+
+def _short(python: Path) -> str:
+    inside = python.is_relative_to(Path.cwd())
+    return str(python.relative_to(Path.cwd())) if inside else python.name

@@ -1,0 +1,38 @@
+"""How far a run has come."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    schedule_steps: int = 0
+    """The budget at the first start. Schedules keep this length when the budget is raised."""
+    evaluated_at: int = -1
+    evaluation: dict[str, float] = field(default_factory=dict)
+    best_at: int = -1
+    best_value: float | None = None
+    """Of the monitored metric."""
+    best_eval_return: float | None = None
+    monitor: str = ""
+
+    def fraction_done(self) -> float:
+        """From 0 to 1 over the first budget, and 1 from then on."""
+        return min(1.0, self.steps / self.schedule_steps) if self.schedule_steps else 0.0
+
+    def record_evaluation(self, metrics: dict[str, float], monitored: float | None) -> None:
+        self.evaluated_at, self.evaluation = self.steps, metrics
+        if monitored is not None and (self.best_value is None or monitored >= self.best_value):
+            self.best_at, self.best_value = self.steps, monitored
+            self.best_eval_return = metrics["eval/return"]
+
+    def forget_best(self) -> None:
+        self.best_at, self.best_value, self.best_eval_return = -1, None, None
+
+
+def crossed(before: int, now: int, every: int) -> bool:
+    """Whether a multiple of ``every`` lies in (before, now]. Never, if ``every`` is 0."""
+    return every > 0 and now // every > before // every

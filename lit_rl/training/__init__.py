@@ -1,0 +1,1 @@
+"""The machinery between an algorithm and its Trainer."""

@@ -1,0 +1,54 @@
+"""One gradient step, the same for every algorithm and precision."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import torch
+from lightning import Callback, Trainer
+from torch import Tensor
+
+from lit_rl.training.adam import Adam
+
+
+class Descent:
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer = trainer
+        self.scaler = getattr(trainer.precision_plugin, "scaler", None)
+        self.mixed = trainer.precision.endswith("mixed")
+        self.listeners = [
+            callback
+            for callback in trainer.callbacks  # type: ignore[attr-defined]
+            if type(callback).on_before_optimizer_step is not Callback.on_before_optimizer_step
+        ]
+
+    def step(self, optimizer: Adam, loss: Tensor) -> None:
+        """Only this optimizer's parameters get gradients: a critic's cost an actor nothing."""
+        with torch.autocast(loss.device.type, enabled=False) if self.mixed else nullcontext():
+            if self.scaler is not None:
+                loss = self.scaler.scale(loss)
+            gradients = torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
+            if self.scaler is None and not self.listeners:
+                optimizer.apply(optimizer.clip(gradients))
+            else:
+                self._step_through_grad_fields(optimizer, gradients)
+
+    def _step_through_grad_fields(self, optimizer: Adam, gradients: Sequence[Tensor]) -> None:
+        """The slower way that a loss scaler and gradient-watching callbacks need."""
+        gradients = [
+            gradient.clone(memory_format=torch.contiguous_format) for gradient in gradients
+        ]
+        for parameter, gradient in zip(optimizer.parameters, gradients, strict=True):
+            parameter.grad = gradient
+        if self.scaler is not None:
+            self.scaler.unscale_(optimizer)
+        for callback in self.listeners:
+            callback.on_before_optimizer_step(
+                self.trainer, self.trainer.lightning_module, optimizer
+            )
+        if self.scaler is None:
+            optimizer.apply(optimizer.clip(gradients))
+        else:
+            torch._foreach_copy_(gradients, list(optimizer.clip(gradients)))
+            self.scaler.step(optimizer)
+            self.scaler.update()
+        optimizer.zero_grad()

@@ -1,0 +1,49 @@
+"""Fitting a run to the machine: threads, the allocator and memory."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+import psutil
+import torch
+
+from lit_rl.messages import UserError
+
+# Parameters times batch size. Below it, a second thread costs more than it gives.
+WORK_FOR_THREADS = 30e6
+MOST_AUTOMATIC_THREADS = 8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def automatic_threads(work: float) -> int:
+    """Never more than torch would use, which respects ``OMP_NUM_THREADS``."""
+    return 1 if work < WORK_FOR_THREADS else min(torch.get_num_threads(), MOST_AUTOMATIC_THREADS)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each update's tensors to the system and faulting them back in."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def total_memory() -> int:
+    """In bytes; in a container, its limit."""
+    limits = [int(psutil.virtual_memory().total)]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        path = Path("/sys/fs/cgroup", name)
+        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
+            limits.append(int(text))
+    return min(limits)
+
+
+def require_memory(transitions: int, bytes_each: int) -> None:
+    needed, total = transitions * bytes_each, total_memory()
+    if needed > total:
+        raise UserError(
+            f"A replay of {transitions:,} transitions needs {needed / 1e9:,.1f} GB, but this "
+            f"machine has {total / 1e9:,.1f} GB of memory. Lower buffer_size to well below "
+            f"{total // bytes_each:,}."
+        )
