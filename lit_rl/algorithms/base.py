@@ -244,9 +244,9 @@ class Algorithm(Agent, ABC):
             return
         self.note_origin(Path(self.trainer.ckpt_path))
         self._saved_run = checkpoint[KEY].get("run")
-        if self._saved_run and self.trainer.state.fn == "fit":
-            if checkpoint["hyper_parameters"].get("num_envs", self.num_envs) != self.num_envs:
-                raise self.conflict_with(checkpoint, "the replay's shape")
+        saved_envs = checkpoint["hyper_parameters"].get("num_envs", self.num_envs)
+        if self._saved_run and self.trainer.state.fn == "fit" and saved_envs != self.num_envs:
+            raise self.conflict_with(checkpoint, "the replay's shape")
         # Our own counters say where the run stands; a policy-only file gets new optimizers.
         checkpoint.pop("loops", None)
         checkpoint.setdefault("optimizer_states", [])

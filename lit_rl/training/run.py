@@ -233,5 +233,6 @@ def say_finished(model: Algorithm, checkpoint: Path | None) -> None:
         limit, reached = "total_episodes", model.progress.episodes
     how = f"give the model a larger {limit}."
     if checkpoint is not None:
-        how = f"raise {limit}:\n{command_for('fit', checkpoint, f'--model.{limit}', str(2 * reached))}"
+        command = command_for("fit", checkpoint, f"--model.{limit}", str(2 * reached))
+        how = f"raise {limit}:\n{command}"
     say(f"This run is finished, after {model.progress.steps:,} steps. To extend it, {how}")

@@ -99,7 +99,7 @@ def training_skipped(trainer: Any) -> Iterator[None]:
 
 
 class TrainerClock:
-    """Makes the Trainer count in environment steps: ``max_steps``, ``global_step``, ``self.log``."""
+    """Has the Trainer count environment steps: ``max_steps``, ``global_step``, ``self.log``."""
 
     def __init__(self, trainer: Any, steps: int) -> None:
         self.trainer, self.loop = trainer, trainer.fit_loop.epoch_loop
