@@ -1,0 +1,32 @@
+# Needs only python3 (3.11 or later) and make. Everything is installed into .venv.
+
+PYTHON ?= python3
+CONFIG ?= configs/sac/swingup.yaml
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: train test lint install
+
+# ARGS adds options: make train ARGS="--model.total_steps 50000"
+train: $(INSTALLED)
+	$(BIN)/python cli.py fit --config "$(CONFIG)" $(ARGS)
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check -c constraints.txt -e '.[all,dev]'
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
+		"lit_rl needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
