@@ -1,5 +1,6 @@
-"""Soft Actor-Critic (Haarnoja et al. 2018)."""
+"""Soft Actor-Critic (Haarnoja et al. 2018), with extensions that combine freely."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,11 +8,14 @@ from torch import Tensor
 
 from lit_rl.algorithms.base import Metrics
 from lit_rl.algorithms.off_policy import OffPolicy
-from lit_rl.arguments import positive, within
+from lit_rl.arguments import extension, positive, within
+from lit_rl.functional.munchausen import Munchausen
 from lit_rl.networks.actors import SquashedGaussianActor
-from lit_rl.networks.critics import Critics
+from lit_rl.networks.critics import IQN, Critics, QuantileCritics
+from lit_rl.networks.mlp import D2RL
 from lit_rl.networks.target import Target
 from lit_rl.networks.temperature import FixedTemperature, LearnedTemperature
+from lit_rl.replay.recency import ERE, Everything, RecentWindow
 from lit_rl.replay.transitions import Transitions
 
 
@@ -27,6 +31,10 @@ class SAC(OffPolicy):
         alpha: float | None = None,
         initial_alpha: float = 1.0,
         target_entropy: float | None = None,
+        ere: bool | ERE = False,
+        munchausen: bool | Munchausen = False,
+        iqn: bool | IQN = False,
+        d2rl: bool | D2RL = False,
         **kwargs: Any,
     ) -> None:
         """Soft Actor-Critic.
@@ -39,16 +47,31 @@ class SAC(OffPolicy):
             initial_alpha: Where a learned alpha starts.
             target_entropy: The entropy that a learned alpha aims for. By default minus the
                 number of action dimensions.
+            ere: Update after each episode, from ever more recent data (Wang and Ross 2019).
+            munchausen: Add the scaled log-policy to the reward (Vieillard et al. 2020).
+            iqn: Critics that learn the return's distribution (Dabney et al. 2018).
+            d2rl: Deeper networks whose every layer sees the input (Sinha et al. 2020).
         """
         super().__init__(**kwargs)
         self.tau = positive("tau", tau, 1)
-        self.actor = SquashedGaussianActor(self.obs_size, self.hidden_sizes, self.action_size)
-        self.critics = Critics(self.obs_size + self.action_size, self.hidden_sizes, members=2)
+        self.ere = extension("ere", ere, ERE)
+        self.munchausen = extension("munchausen", munchausen, Munchausen)
+        self.iqn = extension("iqn", iqn, IQN)
+        self.d2rl = extension("d2rl", d2rl, D2RL)
+
+        sizes = self.d2rl.deepen(self.hidden_sizes) if self.d2rl else self.hidden_sizes
+        dense, critic_inputs = self.d2rl is not None, self.obs_size + self.action_size
+        self.actor = SquashedGaussianActor(self.obs_size, sizes, self.action_size, dense=dense)
+        self.critics = (
+            QuantileCritics(critic_inputs, sizes, self.iqn, members=2, dense=dense)
+            if self.iqn
+            else Critics(critic_inputs, sizes, members=2, dense=dense)
+        )
         self.target_critics = Target(self.critics)
-        if target_entropy is None:
-            target_entropy = -self.action_size
+        entropy = -self.action_size if target_entropy is None else target_entropy
+        entropy = within("target_entropy", entropy, -math.inf, self.action_size * math.log(2))
         self.alpha = (
-            LearnedTemperature(positive("initial_alpha", initial_alpha), target_entropy)
+            LearnedTemperature(positive("initial_alpha", initial_alpha), entropy)
             if alpha is None
             else FixedTemperature(within("alpha", alpha))
         )
@@ -61,17 +84,23 @@ class SAC(OffPolicy):
     def update(self, batch: Transitions) -> Metrics:
         alpha = self.alpha()
         with torch.no_grad():
+            reward = batch.reward
+            if self.munchausen:
+                reward = reward + self.munchausen.term(self.actor.log_prob(batch.obs, batch.action))
             next_action, next_log_prob = self.actor.sample(batch.next_obs)
+            # [batch], or with iqn [level, batch]
             next_value = self.target_critics(batch.next_obs, next_action).amin(0)
-            target = batch.reward + batch.discount * (next_value - alpha * next_log_prob)
+            target = reward + batch.discount * (next_value - alpha * next_log_prob)
 
-        td_error = self.critics(batch.obs, batch.action) - target  # [critic, batch]
-        critic_loss = (batch.weight * td_error * td_error).mean()
+        losses, td_error = self.critics.loss(batch.obs, batch.action, target)  # [critic, batch]
+        critic_loss = (batch.weight * losses).mean()
         self.optimize("critic", critic_loss)
 
         action, log_prob = self.actor.sample(batch.obs)
         entropy = -log_prob.mean()
-        actor_loss = -self.critics(batch.obs, action).min(0).values.mean() - alpha * entropy
+        value = self.critics.expected(batch.obs, action).min(0).values.mean()
+        actor_loss = -(value + alpha * entropy)
+        # The two losses share no parameter, so one backward pass serves both.
         self.optimize("actor", actor_loss + self.alpha.loss(entropy.detach()))
 
         self.target_critics.follow(self.tau)
@@ -82,3 +111,10 @@ class SAC(OffPolicy):
             "sac/entropy": entropy,
             "td_error": td_error,
         }
+
+    def make_window(self) -> Everything:
+        return RecentWindow(self.ere, self.progress.fraction_done) if self.ere else Everything()
+
+    def extension_names(self) -> list[str]:
+        own = [name for name in ("ere", "munchausen", "iqn", "d2rl") if getattr(self, name)]
+        return super().extension_names() + own

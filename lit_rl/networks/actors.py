@@ -40,3 +40,12 @@ class SquashedGaussianActor(nn.Module):
         mean, log_std = self(obs)
         unsquashed = action.clamp(-ALMOST_ONE, ALMOST_ONE).atanh()
         return squashed_log_prob(unsquashed, (unsquashed - mean) / log_std.exp(), log_std)
+
+
+class DeterministicActor(nn.Module):
+    def __init__(self, obs_size: int, hidden_sizes: Sequence[int], action_size: int) -> None:
+        super().__init__()
+        self.net = MLP(obs_size, hidden_sizes, action_size)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return torch.tanh(self.net(obs))

@@ -9,17 +9,18 @@ class StackedLinear(nn.Module):
 
     def __init__(self, members: int, in_size: int, out_size: int) -> None:
         super().__init__()
-        self.members, self.out_size = members, out_size
+        self.out_size = out_size
         bound = in_size**-0.5  # as nn.Linear
         self.weight = nn.Parameter(torch.empty(members, in_size, out_size).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(members, 1, out_size).uniform_(-bound, bound))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        weight = self.weight
         if self.out_size == 1:  # BLAS is several times slower at this shape
-            return (inputs * self.weight.mT).sum(-1, keepdim=True) + self.bias
+            return (inputs * weight.mT).sum(-1, keepdim=True) + self.bias
         if inputs.dim() == 2:
-            inputs = inputs.expand(self.members, -1, -1)
-        return torch.baddbmm(self.bias, inputs, self.weight)
+            inputs = inputs.expand(weight.shape[0], -1, -1)
+        return torch.baddbmm(self.bias, inputs, weight)
 
 
 def linear(in_size: int, out_size: int, members: int | None = None) -> nn.Module:

@@ -1,11 +1,30 @@
 """Fully connected networks. With ``members`` they are ensembles, and outputs gain that axis."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from lit_rl.arguments import count
 from lit_rl.networks.layers import in_float32, linear
+
+
+@dataclass(frozen=True, kw_only=True)
+class D2RL:
+    """Deep dense networks.
+
+    Args:
+        depth: Hidden layers in all; the last of hidden_sizes is repeated to reach it.
+    """
+
+    depth: int = 4
+
+    def __post_init__(self) -> None:
+        count("d2rl.depth", self.depth, 2)
+
+    def deepen(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return sizes + sizes[-1:] * (int(self.depth) - len(sizes))
 
 
 class Trunk(nn.Module):
