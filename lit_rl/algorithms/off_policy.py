@@ -1,6 +1,7 @@
 """The base of the algorithms that learn from a replay."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -89,16 +90,7 @@ class OffPolicy(Algorithm):
         )
 
     def _make_replay(self) -> Replay:
-        spaces = self.spaces
-        layout = Layout(
-            spaces.obs_shape,
-            spaces.obs_dtype,
-            spaces.action_shape,
-            spaces.action_dtype,
-            reward_shape=(len(spaces.agents),) if spaces.agents else (),
-            stacked_frames=spaces.frame_stack > 1,
-            memory_size=self.memory_size if self.stores_memory else 0,
-        )
+        layout = Layout.of(self.spaces, self.memory_size if self.stores_memory else 0)
         most_steps = max(self.total_steps, self.progress.steps) + self.train_freq * self.num_envs
         capacity = min(self.buffer_size, most_steps)
         require_memory(capacity, layout.bytes_per_transition)
@@ -136,7 +128,7 @@ class OffPolicy(Algorithm):
             _, memory = self.exploration_policy(obs, memory)
         return self.spaces.random_actions(stream(self.seed, "warm-up", steps), len(obs)), memory
 
-    def learn(self, batch: Transitions) -> Metrics:
+    def learn(self, batch: Transitions) -> Mapping[str, torch.Tensor | float]:
         if self.device.type != "cpu":
             batch = batch._make(None if part is None else part.to(self.device) for part in batch)
         if self.normalize_obs:  # by today's statistics: the replay holds raw observations

@@ -34,6 +34,7 @@ class Uniform:
     """Every transition has priority 1. Ranges are of absolute positions, [start, stop)."""
 
     learns = False
+    largest = 1.0
 
     def admit(self, start: int, stop: int) -> None:
         """The store now holds this range."""
@@ -68,7 +69,6 @@ class Proportional(Uniform):
     ) -> None:
         self.settings, self.capacity, self.fraction_done = settings, capacity, fraction_done
         self.tree = SumTree(capacity)
-        self.largest = 1.0
         self.start = self.stop = 0
 
     def admit(self, start: int, stop: int) -> None:

@@ -22,6 +22,18 @@ class Layout:
     stacked_frames: bool = False
     memory_size: int = 0
 
+    @classmethod
+    def of(cls, spaces: Any, memory_size: int = 0) -> "Layout":
+        return cls(
+            spaces.obs_shape,
+            spaces.obs_dtype,
+            spaces.action_shape,
+            spaces.action_dtype,
+            reward_shape=(len(spaces.agents),) if spaces.agents else (),
+            stacked_frames=spaces.frame_stack > 1,
+            memory_size=memory_size,
+        )
+
     @property
     def bytes_per_transition(self) -> int:
         frame = self.obs_shape[1:] if self.stacked_frames else self.obs_shape

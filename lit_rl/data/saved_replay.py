@@ -1,0 +1,32 @@
+"""The replay of an earlier run, read from its folder."""
+
+from pathlib import Path
+
+from lit_rl.envs.environment import Spaces
+from lit_rl.messages import UserError
+from lit_rl.replay import segments
+from lit_rl.replay.storage import Layout, Replay
+from lit_rl.runs.checkpoint import KEY, read_checkpoint
+from lit_rl.runs.folder import RunFolder
+
+
+class SavedReplay:
+    """From a run's folder, or its ``last.ckpt``."""
+
+    def __init__(self, run: str | Path) -> None:
+        path = RunFolder(Path(run)).last if Path(run).is_dir() else Path(run)
+        checkpoint = read_checkpoint(path)
+        self._folder = path.parent / segments.FOLDER_NAME
+        self._manifest = checkpoint[KEY].get("run", {}).get("replay")
+        if not self._manifest or not segments.is_present(self._folder, self._manifest):
+            raise UserError(f"{run} has no replay. Name the whole folder of an off-policy run.")
+        self.spaces = Spaces.restore(checkpoint[KEY]["spaces"])
+        arguments = checkpoint["hyper_parameters"]
+        self.env_name: str = arguments["env"] or "env"
+        self._num_envs = int(arguments["num_envs"])
+
+    def load(self) -> Replay:
+        size = max(1, self._manifest["count"] - self._manifest["first"])
+        replay = Replay(Layout.of(self.spaces), size, self._num_envs)
+        segments.load_replay(replay, self._folder, self._manifest)
+        return replay
