@@ -1,6 +1,6 @@
 """The part of an algorithm that knows its task and acts in it, with or without a Trainer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -67,6 +67,8 @@ class Agent(StoredModule):
             isinstance(w, str | dict) for w in env_wrappers
         ):
             raise UserError("env_wrappers must be a list of import paths, so that it can be saved.")
+        if not isinstance(env_kwargs, Mapping | None):
+            raise UserError(f"env_kwargs must be a mapping of arguments, not {env_kwargs!r}.")
         super().__init__()
         limit = optional_count("max_episode_steps", max_episode_steps)
         self.task = Task(env, env_kwargs or {}, env_wrappers, limit)

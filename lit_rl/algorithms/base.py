@@ -99,7 +99,8 @@ class Algorithm(Agent, ABC):
         self.gamma = within("gamma", gamma, 0, 1)
         self.hidden_sizes = layer_sizes("hidden_sizes", hidden_sizes)
         self.batch_size = count("batch_size", batch_size)
-        self.lr_decay = within("lr_decay", +lr_decay, 0, 1)
+        share = float(lr_decay) if isinstance(lr_decay, bool) else lr_decay
+        self.lr_decay = within("lr_decay", share, 0, 1)
         self.num_threads = optional_count("num_threads", num_threads)
         self.eval_every = count("eval_every", eval_every, 0)
         self.eval_episodes = count("eval_episodes", eval_episodes)
@@ -249,6 +250,8 @@ class Algorithm(Agent, ABC):
             raise self.conflict_with(checkpoint, "the replay's shape")
         # Our own counters say where the run stands; a policy-only file gets new optimizers.
         checkpoint.pop("loops", None)
+        # max_time limits one call of fit: a restored clock would stop the resumed run at once.
+        checkpoint.get("callbacks", {}).pop("Timer", None)
         checkpoint.setdefault("optimizer_states", [])
         checkpoint.setdefault("lr_schedulers", [])
 
@@ -309,7 +312,8 @@ class Algorithm(Agent, ABC):
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         run = self.training_run
-        if self.is_finished:
+        # At max_steps Lightning would leave without the final evaluation.
+        if self.is_finished or run.clock.is_stopping():
             run.clock.stop()
         due = self._is_evaluation_due()
         if due and run.logged_at < self.progress.steps:

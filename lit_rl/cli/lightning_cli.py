@@ -18,6 +18,7 @@ from lit_rl.messages import UserError, say
 from lit_rl.runs.folder import DEFAULT_ROOT
 from lit_rl.runs.launch import Launch
 from lit_rl.seeding import SEED_RANGE
+from lit_rl.training.trainer_setup import PRECISIONS, refuse_unsupported
 
 TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False}
 CHATTER = re.compile(r"[GTH]PU available: False|Restor(ing|ed all) states|Loaded model weights")
@@ -113,6 +114,7 @@ class RunCLI(LightningCLI):
             self.trainer = self.instantiate_trainer()
         except (ValueError, TypeError) as error:
             raise UserError(f"trainer: {error}") from error
+        refuse_unsupported(self.trainer)  # before Lightning starts a process for each device
 
     def before_validate(self) -> None:
         if not self.config.validate.ckpt_path:
@@ -128,6 +130,8 @@ def _plain_words(message: str) -> str:
         return f"{key[1]}.{inner[1]}"
     types = re.findall(r"Expected a <class '(?:\w+\.)*(\w+)'>", message)
     wanted = dict.fromkeys(EXPECTED[name] for name in types if name in EXPECTED)
+    if key[1] == "trainer.precision":
+        wanted = dict.fromkeys(PRECISIONS)
     value = re.search(r"(?:Got|Given) value: (.*)", message)
     return (
         f"{key[1]} must be {' or '.join(wanted)}, not {value[1]}." if wanted and value else message

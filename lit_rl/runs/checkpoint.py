@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 KEY = "lit_rl"
 """Everything of ours is under this key, beside Lightning's own."""
 _ARRAY = "__ndarray__"
+_PLAIN = (type(None), bool, int, float, str, bytes, bytearray, set)
 
 
 def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -71,6 +72,11 @@ def pack(state: Any) -> Any:
         return {_ARRAY: torch.from_numpy(state.copy())}
     if isinstance(state, np.generic):
         return state.item()
+    if not isinstance(state, dict | list | tuple | torch.Tensor) and type(state) not in _PLAIN:
+        raise UserError(
+            f"A state_dict holds a {type(state).__name__}, which a checkpoint could not load "
+            "again. Return numbers, strings, arrays, lists and dicts."
+        )
     return _map_items(pack, state)
 
 

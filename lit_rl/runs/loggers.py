@@ -26,6 +26,13 @@ class EventsLogger(TensorBoardLogger):
     def save(self) -> None:
         self.experiment.flush()
 
+    def finalize(self, status: str) -> None:
+        try:
+            super().finalize(status)
+        except OSError:
+            if status != "failed":  # else the full disk has been reported already
+                raise
+
 
 class MetricsLogger(Logger):
     """``metrics.csv``, with one row for each step however many calls report on it."""

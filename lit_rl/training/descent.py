@@ -18,7 +18,9 @@ class Descent:
         self.listeners = [
             callback
             for callback in trainer.callbacks  # type: ignore[attr-defined]
-            if type(callback).on_before_optimizer_step is not Callback.on_before_optimizer_step
+            # A LambdaCallback sets its hooks on the instance.
+            if getattr(callback.on_before_optimizer_step, "__func__", None)
+            is not Callback.on_before_optimizer_step
         ]
 
     def step(self, optimizer: Adam, loss: Tensor) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,8 @@ class TrainingRun:
         if self.progress.monitor != model.monitor:
             self.progress.forget_best()
             self.progress.monitor = model.monitor
-        self._open_records()
+        with self._writing():
+            self._open_records()
         self.clock = TrainerClock(self.trainer, self.progress.steps)
         cleanup.callback(self.clock.release)
         self._began = time.monotonic() - self.progress.seconds
@@ -154,8 +156,22 @@ class TrainingRun:
         """Straight to the loggers: ``self.log`` costs more than a small network's update."""
         row = {**row, "time/seconds": self._read_clock()}
         self.trainer.callback_metrics.update({k: torch.tensor(v) for k, v in row.items()})
-        for logger in self.trainer.loggers:
-            logger.log_metrics(row, step=self.progress.steps)
+        with self._writing():
+            for logger in self.trainer.loggers:
+                logger.log_metrics(row, step=self.progress.steps)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A full disk can show at any of the run's files."""
+        try:
+            yield
+        except OSError as error:
+            if self.folder is None or isinstance(error, ConnectionError | TimeoutError):
+                raise  # a user's logger, not the disk
+            raise UserError(
+                f"The run could not be saved in {self.folder.path}: {error.strerror or error}. "
+                "Its last checkpoint is whole; make room and resume from it."
+            ) from error
 
     def _read_clock(self) -> float:
         self.progress.seconds = time.monotonic() - self._began
@@ -171,7 +187,7 @@ class TrainingRun:
         if self.folder is None:
             return
         self._read_clock()
-        try:
+        with self._writing():
             self.folder.checkpoints.mkdir(exist_ok=True)
             for logger in self.trainer.loggers:
                 logger.save()
@@ -181,11 +197,6 @@ class TrainingRun:
                 path = self.folder.snapshot(self.progress.steps)
                 self.trainer.save_checkpoint(path, weights_only=True)
             self._save_last(self.folder)
-        except OSError as error:
-            raise UserError(
-                f"The run could not be saved in {self.folder.path}: {error.strerror or error}. "
-                "The previous checkpoint is whole; make room and resume from it."
-            ) from error
 
     def _save_last(self, folder: RunFolder) -> None:
         replay, replay_folder = self.experience.replay, folder.checkpoints / segments.FOLDER_NAME
@@ -211,19 +222,19 @@ class TrainingRun:
 
     def write_summary(self) -> None:
         progress = self.progress
+        summary = {
+            "steps": progress.steps,
+            "updates": progress.updates,
+            "episodes": progress.episodes,
+            "seconds": round(self._read_clock(), 3),
+            "eval_return": progress.evaluation.get("eval/return"),
+            "best_eval_return": progress.best_eval_return,
+            "evaluation": progress.evaluation,
+            "finished": self.model.is_finished,
+        }
         if self.folder is not None:
-            self.folder.write_summary(
-                {
-                    "steps": progress.steps,
-                    "updates": progress.updates,
-                    "episodes": progress.episodes,
-                    "seconds": round(self._read_clock(), 3),
-                    "eval_return": progress.evaluation.get("eval/return"),
-                    "best_eval_return": progress.best_eval_return,
-                    "evaluation": progress.evaluation,
-                    "finished": self.model.is_finished,
-                }
-            )
+            with self._writing():
+                self.folder.write_summary(summary)
         self.restart_speed_clock()
 
 

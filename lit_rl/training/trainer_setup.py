@@ -39,7 +39,7 @@ def lift_epoch_cap(trainer: Any) -> None:
 
 def prepare_trainer(trainer: Any) -> None:
     """Swap Lightning's default bar, checkpoints and logger for ours. The user's own stay."""
-    _refuse_unsupported(trainer)
+    refuse_unsupported(trainer)
     for message in ADVICE_FOR_DATASETS:
         warnings.filterwarnings("ignore", message=message)
     trainer.num_sanity_val_steps = 0
@@ -59,12 +59,12 @@ def prepare_trainer(trainer: Any) -> None:
         trainer.loggers = [*theirs, MetricsLogger()]
 
 
-def _refuse_unsupported(trainer: Any) -> None:
+def refuse_unsupported(trainer: Any) -> None:
     if trainer.precision not in PRECISIONS:
         raise UserError(
             f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {trainer.precision}."
         )
-    if trainer.world_size > 1:
+    if trainer.num_devices * trainer.num_nodes > 1:
         raise UserError("Training runs on one device. Set trainer.devices and num_nodes to 1.")
     if trainer.val_check_interval != 1.0 or trainer.check_val_every_n_epoch not in (1, NEVER):
         raise UserError(
