@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pytest
+
+from lit_rl.cli.config_files import read_config
+from lit_rl.messages import UserError
+
+TEXT = "model:  # déjà vu\n  class_path: SAC\n  init_args:\n    actor_lr: 3e-4\n"
+EXPECTED = {"model": {"class_path": "SAC", "init_args": {"actor_lr": 3e-4}}}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(TEXT.encode("utf-8-sig"), id="BOM"),
+        pytest.param(TEXT.replace("\n", "\r\n").encode(), id="CRLF"),
+        pytest.param(f"# 学习率, скорость, معدل 🎯\n{TEXT}".encode(), id="any script"),
+        pytest.param(TEXT.encode("utf-16"), id="UTF-16"),
+        pytest.param(TEXT.encode("cp1252"), id="code page"),
+    ],
+)
+def test_a_file_means_the_same_however_an_editor_saved_it(content):
+    Path("run.yaml").write_bytes(content)
+    assert read_config("run.yaml") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"model:\n\tclass_path: SAC", "line 2 is not valid YAML"),
+        (b"- model", "must hold a mapping"),
+        ("name: été".encode("cp1252"), "Save it as UTF-8"),
+    ],
+)
+def test_a_file_that_cannot_be_understood_is_refused(content, message):
+    Path("run.yaml").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_config("run.yaml")
+
+
+def test_a_preset_is_found_by_its_short_name_outside_the_checkout():
+    assert read_config("sac/pendulum")["model"]["init_args"]["env"] == "Pendulum-v1"

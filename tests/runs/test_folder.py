@@ -1,0 +1,73 @@
+"""What a run leaves on disk."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lit_rl.runs.folder import RunFolder
+from lit_rl.runs.loggers import MetricsLogger
+from tests.support import fit, logged
+from tests.tiny_runs import summary, tiny
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    settings = {"env": "Pendulum-v1", "max_episode_steps": 5, "eval_every": 10, "log_every": 5}
+    return fit(tiny(**settings), default_root_dir=tmp_path_factory.mktemp("root"))
+
+
+def test_the_folder_is_named_after_the_environment_and_the_algorithm(model):
+    assert model.run_dir.parts[-3:] == ("Pendulum-v1", "SAC", "version_0")
+    names = {path.name.partition(".tfevents")[0] for path in model.run_dir.glob("[!.]*")}
+    assert names == {"config.yaml", "events.out", "metrics.csv", "summary.json", "checkpoints"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("train/return", "train/return_avg100", "train/length", "time/steps_per_second"),
+        *("eval/return", "eval/return_std", "eval/length", "loss/critic", "loss/actor"),
+    ],
+)
+def test_tensorboard_and_the_csv_hold_the_same_metrics(model, name):
+    events = EventAccumulator(str(model.run_dir)).Reload().Scalars(name)
+    assert {event.step: event.value for event in events} == pytest.approx(logged(model, name))
+
+
+def test_the_running_average_is_over_all_recent_episodes(model):
+    returns = list(logged(model, "train/return").values())
+    assert len(returns) == 4
+    assert logged(model, "train/return_avg100")[20] == pytest.approx(sum(returns) / 4)
+
+
+def test_the_summary_agrees_with_the_metrics(model):
+    found, scores = summary(model.run_dir), logged(model, "eval/return")
+    assert [found[key] for key in ("steps", "updates", "episodes", "finished")] == [24, 16, 4, True]
+    assert found["eval_return"] == pytest.approx(scores[24])
+    assert found["best_eval_return"] == pytest.approx(max(scores.values()))
+    assert torch.__version__.startswith(found["versions"]["torch"]) and found["seconds"] > 0
+
+
+def test_the_best_checkpoint_leaves_out_what_only_a_resume_needs(model):
+    best = torch.load(model.run_dir / "checkpoints" / "best.ckpt")
+    assert "optimizer_states" not in best and "run" not in best["lit_rl"]
+
+
+@pytest.mark.parametrize("name", ["à b", "ALE/Pong-v5", "../..", "..", "/", "", "é" * 300])
+def test_any_name_gives_a_new_folder_inside_the_root(name):
+    root = Path("my lögs").absolute()
+    first, second = (RunFolder.create(root, name, name).path.resolve() for _ in range(2))
+    assert first.parents[2] == root.resolve()
+    assert (first.name, second.name) == ("version_0", "version_1")
+
+
+def test_metrics_go_back_to_the_checkpoints_step_and_drop_a_torn_row():
+    path = Path("metrics.csv")
+    path.write_text("step,a\n5,1\n10,2\n15,3\n2")
+    logger = MetricsLogger()
+    logger.open(path, step=10)
+    logger.log_metrics({"b": 7}, step=10)
+    logger.log_metrics({"a": 4}, step=2**24 + 1)
+    assert path.read_text() == "step,a,b\n5,1,\n10,2,7\n16777217,4,\n"

@@ -1,0 +1,27 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from lit_rl.training.adam import Adam
+
+
+@pytest.mark.parametrize("max_grad_norm", [None, 0.5, 1e3])
+def test_it_steps_and_clips_as_torchs_adam_also_after_a_reload(max_grad_norm):
+    ours = nn.Linear(3, 4)
+    theirs = copy.deepcopy(ours)
+    settings = {"lr": 0.1, "eps": 1e-3}
+    adam = Adam(ours.parameters(), **settings, max_grad_norm=max_grad_norm)
+    reference = torch.optim.Adam(theirs.parameters(), **settings)
+    for step in range(6):
+        gradients = [torch.randn(3, 4).T, torch.randn(4)]  # autograd may give a transposed view
+        adam.apply(adam.clip(gradients))
+        theirs.weight.grad, theirs.bias.grad = (g.contiguous().clone() for g in gradients)
+        nn.utils.clip_grad_norm_(theirs.parameters(), max_grad_norm or torch.inf)
+        reference.step()
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+        if step == 2:
+            saved = copy.deepcopy(adam.state_dict())
+            adam = Adam(ours.parameters(), **settings, max_grad_norm=max_grad_norm)
+            adam.load_state_dict(saved)
