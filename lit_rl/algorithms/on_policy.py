@@ -1,0 +1,185 @@
+"""The base of the algorithms that learn from their own newest rollout."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_rl.algorithms.base import Algorithm
+from lit_rl.arguments import count, extension, positive, within
+from lit_rl.data.adaptation import FixedPace
+from lit_rl.data.rollouts import Rollout, RolloutExperience
+from lit_rl.envs.group import EnvGroup
+from lit_rl.envs.workers import WorkerPool
+from lit_rl.functional.advantages import generalized_advantages
+from lit_rl.messages import UserError
+from lit_rl.networks.normalizer import CLIP, RunningNormalizer
+from lit_rl.networks.stochastic_actors import (
+    GSDE,
+    CategoricalActor,
+    GaussianActor,
+    StateDependentActor,
+    StochasticActor,
+    orthogonal_mlp,
+)
+
+
+class Samples(NamedTuple):
+    """A rollout as an update needs it. Tensors are [batch, ...], with normalised observations."""
+
+    obs: Tensor
+    action: Tensor
+    log_prob: Tensor
+    """Under the policy that acted."""
+    advantage: Tensor
+    value_target: Tensor
+
+
+class OnPolicy(Algorithm):
+    """Has an ``actor`` and a ``critic``. Subclasses add optimizers and define ``update``."""
+
+    serves: ClassVar[set[str]] = {"one agent", "vectors", "bounded", "unbounded", "discrete"}
+
+    def __init__(
+        self,
+        *,
+        batch_size: int = 2048,
+        minibatch_size: int = 64,
+        epochs: int = 10,
+        gae_lambda: float = 0.95,
+        normalize_reward: bool = False,
+        initial_std: float = 1.0,
+        gsde: bool | GSDE = False,
+        hidden_sizes: Sequence[int] = (64, 64),
+        eval_every: int = 50_000,
+        log_every: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        """Rollouts.
+
+        Args:
+            batch_size: Steps in each rollout, summed over the environments and rounded up to a
+                multiple of num_envs.
+            minibatch_size: Samples in each Adam step, at most.
+            epochs: Passes that Adam makes over each rollout.
+            gae_lambda: From one-step advantages at 0 to whole returns at 1.
+            normalize_reward: Learn from rewards divided by the running deviation of the
+                discounted return. Logged returns stay the environment's own.
+            initial_std: Where the noise of Box actions starts, with the bounds at -1 and 1.
+            gsde: Explore Box actions with noise that depends on the state and lasts several
+                steps (Raffin et al. 2021).
+        """
+        super().__init__(
+            batch_size=batch_size,
+            hidden_sizes=hidden_sizes,
+            eval_every=eval_every,
+            log_every=log_every,
+            **kwargs,
+        )
+        self.minibatch_size = count("minibatch_size", minibatch_size)
+        self.epochs = count("epochs", epochs)
+        self.gae_lambda = within("gae_lambda", gae_lambda, 0, 1)
+        self.gsde = extension("gsde", gsde, GSDE)
+        self.actor = self._make_actor(positive("initial_std", initial_std))
+        self.critic = orthogonal_mlp(self.obs_size, self.hidden_sizes, 1, gain=1.0)
+        self.return_normalizer = RunningNormalizer(()) if normalize_reward else None
+
+    def _make_actor(self, std: float) -> StochasticActor:
+        sizes = (self.obs_size, self.hidden_sizes, self.action_size)
+        discrete = self.spaces.actions.kind == "discrete"
+        if self.gsde is None:
+            return CategoricalActor(*sizes) if discrete else GaussianActor(*sizes, std)
+        if discrete:
+            raise UserError(
+                f"gsde is for Box actions, but {self.task.name} has Discrete ones. Leave it off."
+            )
+        return StateDependentActor(*sizes, std, self.gsde)
+
+    @abstractmethod
+    def update(self, batch: Samples) -> Mapping[str, Tensor | float]:
+        """Learn from a whole rollout, and return scalars to log."""
+
+    def act(self, obs: Tensor, explore: bool) -> Tensor:
+        policy = self.actor.forward(obs)
+        return policy.sample() if explore else policy.mode()
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.critic.forward(obs).squeeze(-1)
+
+    def minibatches(self, batch: Samples) -> Iterator[Samples]:
+        """``epochs`` shuffled passes, in parts of nearly equal size."""
+        size = len(batch.obs)
+        parts = math.ceil(size / self.minibatch_size)
+        for _ in range(self.epochs):
+            order = torch.randperm(size).to(self.device)
+            columns = (column[order].tensor_split(parts) for column in batch)
+            yield from map(Samples, *columns)
+
+    def full_precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, enabled=False)
+
+    def extension_names(self) -> list[str]:
+        return ["gsde"] * bool(self.gsde)
+
+    def work_per_update(self) -> float:
+        return super().work_per_update() * min(1, self.minibatch_size / self.batch_size)
+
+    def make_pace(self) -> FixedPace:
+        return FixedPace(self.batch_size)
+
+    def make_experience(self, envs: EnvGroup | WorkerPool, seed: int) -> RolloutExperience:
+        self.pace = self.make_pace()
+        return RolloutExperience(
+            envs=envs,
+            num_envs=self.num_envs,
+            newest_policy=lambda: self.actor.to_arrays(self.normalizer),
+            pace=self.pace,
+            progress=self.progress,
+            seed=self.seed,  # unlike the environments' seed, it is the same after a resume
+            gamma=self.gamma,
+        )
+
+    def learn(self, batch: Rollout) -> dict[str, Tensor | float]:
+        began = time.perf_counter()
+        rollout = batch.to(self.device)
+        if self.return_normalizer is not None:
+            self.return_normalizer.observe(rollout.running_return.flatten())
+            reward = (rollout.reward / self.return_normalizer.std).clamp(-CLIP, CLIP)
+            rollout = rollout._replace(reward=reward)
+        with torch.no_grad(), self.full_precision():
+            samples = self.samples_from(rollout)
+        metrics = self.update(samples)
+        if isinstance(self.normalizer, RunningNormalizer):
+            # Only now, so that the update saw the observations as the policy that acted did.
+            self.normalizer.observe(rollout.obs.flatten(0, 1))
+        self.pace.record(episode.score for episode in rollout.episodes)
+        return {
+            **metrics,
+            "time/rollout_seconds": rollout.seconds,
+            "time/learning_seconds": time.perf_counter() - began,
+        }
+
+    def samples_from(self, rollout: Rollout) -> Samples:
+        obs = self.normalizer(rollout.obs)
+        value = self.value(obs)
+        advantage = generalized_advantages(
+            reward=rollout.reward,
+            value=value,
+            next_value=self.value(self.normalizer(rollout.next_obs)),
+            terminated=rollout.terminated,
+            done=rollout.done,
+            gamma=self.gamma,
+            gae_lambda=self.gae_lambda,
+        )
+        log_prob = self.actor(obs).log_prob(rollout.action)
+        columns = (obs, rollout.action, log_prob, advantage, value + advantage)
+        return Samples._make(column.flatten(0, 1) for column in columns)
+
+
+def averaged(rows: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """The mean of each metric over some minibatches."""
+    return {name: torch.stack([row[name] for row in rows]).mean() for name in rows[0]}

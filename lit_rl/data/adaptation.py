@@ -1,0 +1,103 @@
+"""The size of each rollout, and of the step taken from it: fixed, or following the returns."""
+
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from lit_rl.arguments import choice, count, within
+
+WINDOW = 10
+MARGIN = {"adaptive": 0.0, "margin": 0.05}
+LARGE_BATCH = {"adaptive": 20_000, "margin": 10_000}
+SMALL_BATCH = 1_200
+SMALL_KL, LARGE_KL = 0.001, 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapt:
+    """Smaller batches and longer steps while returns rise, and the reverse when they do not.
+
+    Args:
+        method: With adaptive, any window of 10 iterations that is no worse than the one before
+            counts as improving. With margin it must be 5% better.
+        batch_step: How much batch_size changes at a time.
+        kl_step: How much max_kl changes at a time.
+    """
+
+    method: str = "adaptive"
+    batch_step: int = 300
+    kl_step: float = 0.0005
+
+    def __post_init__(self) -> None:
+        choice("adapt.method", self.method, tuple(MARGIN))
+        count("adapt.batch_step", self.batch_step, 0)
+        within("adapt.kl_step", self.kl_step)
+
+
+class FixedPace:
+    def __init__(self, batch_size: int) -> None:
+        self.batch_size = batch_size
+
+    def iterations_until_change(self) -> int | None:
+        return None
+
+    def record(self, returns: Iterable[float]) -> None:
+        """End an iteration, with the returns of the episodes that ended in it."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+class AdaptivePace(FixedPace):
+    def __init__(self, settings: Adapt, batch_size: int, max_kl: float) -> None:
+        super().__init__(batch_size)
+        self.settings, self.max_kl = settings, max_kl
+        self.initial = {"batch_size": batch_size, "max_kl": max_kl}
+        self.iterations = 0
+        self.returns: list[float] = []
+        self.earlier_mean: float | None = None
+
+    def iterations_until_change(self) -> int:
+        return WINDOW - self.iterations % WINDOW
+
+    def record(self, returns: Iterable[float]) -> None:
+        self.returns += returns
+        self.iterations += 1
+        if self.iterations % WINDOW or not self.returns:
+            return
+        mean, earlier = statistics.fmean(self.returns), self.earlier_mean
+        margin = MARGIN[self.settings.method]
+        self._adapt(improving=earlier is None or mean >= earlier + margin * abs(earlier))
+        self.returns, self.earlier_mean = [], mean
+
+    def _adapt(self, improving: bool) -> None:
+        batch_size, batch_step = self.batch_size, int(self.settings.batch_step)
+        max_kl, kl_step = self.max_kl, self.settings.kl_step
+        if improving:
+            batch_size -= batch_step * (batch_size > SMALL_BATCH)
+            max_kl += kl_step * (max_kl < LARGE_KL)
+        else:
+            batch_size += batch_step * (batch_size < LARGE_BATCH[self.settings.method])
+            max_kl -= kl_step * (max_kl > SMALL_KL)
+        max_kl = round(max_kl, 12)  # else rounding errors carry it one step past a limit
+        if batch_size > 0:
+            self.batch_size = batch_size
+        if max_kl > 0:
+            self.max_kl = max_kl
+
+    def state_dict(self) -> dict[str, Any]:
+        names = ("initial", "batch_size", "max_kl", "iterations", "returns", "earlier_mean")
+        return {name: getattr(self, name) for name in names}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if not state:  # saved without adapt
+            return
+        self.iterations, self.returns = state["iterations"], list(state["returns"])
+        self.earlier_mean = state["earlier_mean"]
+        for name, value in self.initial.items():
+            if value == state["initial"][name]:  # else the user overrides it
+                setattr(self, name, state[name])
