@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ from lit_rl.training.machine import require_memory
 class OffPolicy(Algorithm):
     """Subclasses build networks and optimizers, and define ``act`` and ``update``."""
 
-    stores_memory: ClassVar[bool] = False
+    stores_memory = False
     """Whether batches bring the memory that the policy had when it acted."""
 
     def __init__(
@@ -128,13 +128,19 @@ class OffPolicy(Algorithm):
             _, memory = self.exploration_policy(obs, memory)
         return self.spaces.random_actions(stream(self.seed, "warm-up", steps), len(obs)), memory
 
-    def learn(self, batch: Transitions) -> Mapping[str, torch.Tensor | float]:
+    def prepare(self, batch: Any) -> Any:
+        """Move a batch to the device, and normalise it by today's statistics."""
         if self.device.type != "cpu":
             batch = batch._make(None if part is None else part.to(self.device) for part in batch)
-        if self.normalize_obs:  # by today's statistics: the replay holds raw observations
-            obs, next_obs = self.normalizer(batch.obs), self.normalizer(batch.next_obs)
-            batch = batch._replace(obs=obs, next_obs=next_obs)
-        metrics = self.update(batch)
+        if self.normalize_obs:
+            names = [name for name in ("obs", "next_obs") if name in batch._fields]
+            batch = batch._replace(
+                **{name: self.normalizer(getattr(batch, name)) for name in names}
+            )
+        return batch
+
+    def learn(self, batch: Transitions) -> Mapping[str, torch.Tensor | float]:
+        metrics = self.update(self.prepare(batch))
         if (td_error := metrics.pop("td_error", None)) is not None:
             self.training_run.experience.source.report(td_error)
         elif self.prioritized:

@@ -3,7 +3,10 @@
 import contextlib
 import ctypes
 import importlib
+import importlib.util
 import os
+import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,6 +18,8 @@ from gymnasium.envs.registration import EnvSpec
 from lit_rl.messages import UserError, did_you_mean, import_extra, missing_extra
 
 ATARI_SUFFIXES = ("NoFrameskip-v0", "NoFrameskip-v4", "Deterministic-v4")
+
+gym.register("lit_rl/DeepSea-v0", "lit_rl.envs.deep_sea:DeepSea")
 
 
 def find_spec(env_id: str) -> EnvSpec:
@@ -47,7 +52,7 @@ def _register_package_of(name: str) -> None:
 
 def make_from_spec(spec: EnvSpec, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
     try:
-        with warnings.catch_warnings():
+        with _refusing_unknown_kwargs(spec.id), warnings.catch_warnings():
             # Box2D's and PyBullet's own bindings warn of things that a user cannot change.
             warnings.filterwarnings("ignore", message="builtin type [Ss]wig")
             warnings.filterwarnings("ignore", message=".*precision lowered by casting")
@@ -56,11 +61,39 @@ def make_from_spec(spec: EnvSpec, time_limit: int | None, kwargs: dict[str, Any]
         if "box2d" in str(spec.entry_point):
             raise missing_extra("box2d", spec.id) from error
         raise UserError(f"{spec.id} cannot be made: {error}") from error
+
+
+def names_team_module(env: str) -> bool:
+    """A PettingZoo module such as ``mpe2.simple_spread_v4``, rather than a Gymnasium id."""
+    is_path = re.fullmatch(r"\w+(\.\w+)*", env) is not None and env not in gym.registry
+    return is_path and ("." in env or importlib.util.find_spec(env) is not None)
+
+
+def make_team(path: str, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    package, _, name = path.rpartition(".")
+    if package in ("mpe2", "pettingzoo.mpe"):  # the second is where it used to be
+        modules = pkgutil.iter_modules(import_extra("mpe2", "multi-agent", path).__path__)
+        known = [f"mpe2.{module.name}" for module in modules if "_v" in module.name]
+        if path not in known:
+            raise UserError(f"There is no environment '{path}'.{did_you_mean(path, known)}")
+        kwargs = {"max_cycles": time_limit, **kwargs} if time_limit else kwargs
+    module = import_user_module(path, f"env '{path}'")
+    if not hasattr(module, "parallel_env"):
+        raise UserError(f"env: the module {path} has no parallel_env, and is no Gymnasium id.")
+    with _refusing_unknown_kwargs(path):
+        return module.parallel_env(**kwargs)
+
+
+@contextlib.contextmanager
+def _refusing_unknown_kwargs(env: str) -> Iterator[None]:
+    try:
+        yield
     except TypeError as error:
         if "unexpected keyword argument" not in str(error):
             raise
         cause = str(error).split(" was raised from")[0]
-        raise UserError(f"{spec.id} does not take these env_kwargs: {cause}") from error
+        raise UserError(f"{env} does not take these env_kwargs: {cause}") from error
 
 
 def import_user_module(module: str, asked_by: str) -> Any:

@@ -8,9 +8,19 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from lit_rl.envs.atari import is_atari, open_atari
 from lit_rl.envs.environment import Environment, Spaces
-from lit_rl.envs.registry import find_spec, import_object, make_from_spec, silenced_native_output
+from lit_rl.envs.minatar import MinAtarGame
+from lit_rl.envs.registry import (
+    find_spec,
+    import_object,
+    make_from_spec,
+    make_team,
+    names_team_module,
+    silenced_native_output,
+)
 from lit_rl.envs.single_agent import OLD_API, GymEnvironment
+from lit_rl.envs.team import TeamEnvironment
 from lit_rl.messages import UserError
 
 
@@ -29,7 +39,20 @@ class Task:
 
     def open(self, *, evaluation: bool = False, render: bool = False) -> Environment:
         """Make one environment. Some are played by other rules in ``evaluation``."""
-        return self._open_gym(self.make(render), render)
+        if isinstance(self.env, str) and not names_team_module(self.env):
+            spec = find_spec(self.env)
+            if is_atari(spec, self.kwargs):
+                kwargs = self._kwargs(render)
+                return open_atari(spec, kwargs, self.max_episode_steps, self.wrap, evaluation)
+        env = self.make(render)
+        if not hasattr(env, "possible_agents"):
+            return self._open_gym(env, render)
+        if hasattr(env, "agent_iter"):
+            raise UserError("env gives a turn-based PettingZoo environment. Use its parallel_env.")
+        return TeamEnvironment(self.wrap(env), self.max_episode_steps)
+
+    def _kwargs(self, render: bool) -> dict[str, Any]:
+        return {**self.kwargs, **({"render_mode": "rgb_array"} if render else {})}
 
     def probe(self) -> Spaces:
         """Find the spaces, and take one step so that a broken environment is refused early."""
@@ -43,8 +66,10 @@ class Task:
 
     def make(self, render: bool) -> Any:
         """The user's environment with its time limit, before ``env_wrappers``."""
-        kwargs = {**self.kwargs, **({"render_mode": "rgb_array"} if render else {})}
+        kwargs = self._kwargs(render)
         if isinstance(self.env, str):
+            if names_team_module(self.env):
+                return make_team(self.env, self.max_episode_steps, kwargs)
             return make_from_spec(find_spec(self.env), self.max_episode_steps, kwargs)
         env = self.call(kwargs)
         if isinstance(env, gym.Env) and self.max_episode_steps:
@@ -98,6 +123,8 @@ class Task:
             # An episode after the very first reset is rewarded differently from all later ones.
             with silenced_native_output():
                 env.unwrapped.reset(seed=0)
+        if package.startswith("minatar"):
+            env = MinAtarGame(env)
         if package.endswith("bipedal_walker"):
             # It keeps its physics world across resets, so a used one cannot repeat an episode.
             return GymEnvironment(self.wrap(env), remake=lambda: self.wrap(self.make(render)))

@@ -22,7 +22,7 @@ class BatchSource(ABC):
         return owed
 
     @abstractmethod
-    def batches(self, count: int) -> Iterator[Transitions]:
+    def batches(self, count: int) -> Iterator[Any]:
         """Made lazily, so that each sees what the update before it reported."""
 
     def report(self, td_error: Tensor) -> None:  # noqa: B027 - only priorities listen

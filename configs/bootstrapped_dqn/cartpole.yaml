@@ -1,0 +1,16 @@
+model:
+  class_path: BootstrappedDQN
+  init_args:
+    env: CartPole-v1
+    total_steps: 50_000
+    hidden_sizes: [128, 32]
+    learning_starts: 1_000
+    batch_size: 64
+    lr: 1e-3
+    n_step: 3
+    double_q: true
+    target_update_every: 250
+    exploration_fraction: 0.2
+    final_epsilon: 0.02
+    eval_every: 2_500
+    eval_episodes: 10

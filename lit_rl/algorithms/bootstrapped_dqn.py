@@ -1,0 +1,233 @@
+"""Bootstrapped DQN (Osband et al. 2016), with episodic backward update and OB2I."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss
+
+from lit_rl.algorithms.base import Metrics
+from lit_rl.algorithms.off_policy import OffPolicy
+from lit_rl.arguments import choice, count, extension, positive, within
+from lit_rl.data.stream import Round
+from lit_rl.functional import ensemble
+from lit_rl.functional.backward_update import backward_targets
+from lit_rl.functional.ensemble import at_actions
+from lit_rl.messages import UserError
+from lit_rl.networks.optimism import Bonus, Disagreement
+from lit_rl.networks.q_heads import QHeads, WithPrior
+from lit_rl.networks.target import Target
+from lit_rl.replay.episodes import EBU, BackwardSampler, Targeted
+from lit_rl.replay.n_step import gather
+from lit_rl.replay.sampler import BatchSource
+from lit_rl.replay.storage import Replay
+from lit_rl.replay.transitions import Transitions
+from lit_rl.runs.progress import crossed
+
+STEPS_VALUED_AT_ONCE = 128
+NOT_WITH_EBU = {
+    "double_q": "its backward pass takes the maximum of the target heads' own table",
+    "n_step": "its targets already carry rewards back through the whole episode",
+    "prioritized": "it samples whole episodes, not single transitions",
+}
+
+
+class BootstrappedDQN(OffPolicy):
+    """Bootstrapped DQN: Q heads whose disagreement drives exploration, for Discrete actions."""
+
+    serves: ClassVar[set[str]] = {"one agent", "vectors", "images", "discrete"}
+
+    def __init__(
+        self,
+        *,
+        lr: float = 2.5e-4,
+        num_heads: int = 10,
+        action_selection: str = "sample",
+        uncertainty_scale: float = 0.1,
+        double_q: bool = False,
+        prior_scale: float = 0.0,
+        gradient_norm: bool = True,
+        max_grad_norm: float | None = 10.0,
+        target_update_every: int = 10_000,
+        exploration_fraction: float = 0.05,
+        final_epsilon: float = 0.1,
+        eval_epsilon: float = 0.0,
+        ebu: bool | EBU = False,
+        bonus: bool | Bonus = False,
+        total_steps: int = 5_000_000,
+        hidden_sizes: Sequence[int] = (512,),
+        batch_size: int = 32,
+        learning_starts: int = 50_000,
+        train_freq: int = 4,
+        updates_per_step: float = 0.25,
+        eval_every: int = 100_000,
+        **kwargs: Any,
+    ) -> None:
+        """Bootstrapped DQN. The last of hidden_sizes is each head's own; the rest are shared.
+
+        Args:
+            lr: Learning rate.
+            num_heads: Q functions on the shared torso; 1 is plain DQN.
+            action_selection: How to act in training: sample (one head for each episode), vote,
+                ucb or ids. Evaluation always votes.
+            uncertainty_scale: Weight of the heads' standard deviation in ucb and ids.
+            double_q: Pick the next action with the online head (van Hasselt et al. 2016).
+            prior_scale: Add this times a frozen random network to Q (Osband et al. 2018); 3 is
+                usual.
+            gradient_norm: Scale the torso's gradient by 1 / num_heads.
+            max_grad_norm: Clip the gradient's norm to this; null does not clip.
+            target_update_every: Steps between copies to the target network.
+            exploration_fraction: Share of the run over which epsilon falls from 1.
+            final_epsilon: Chance of a random action after that.
+            eval_epsilon: Chance of a random action in evaluation.
+            ebu: Learn from whole episodes, backward (Lee et al. 2019).
+            bonus: Be optimistic where the heads disagree; with ebu this is OB2I (Bai et al. 2021).
+        """
+        super().__init__(
+            total_steps=total_steps,
+            hidden_sizes=hidden_sizes,
+            batch_size=batch_size,
+            learning_starts=learning_starts,
+            train_freq=train_freq,
+            updates_per_step=updates_per_step,
+            eval_every=eval_every,
+            **kwargs,
+        )
+        self.num_heads = count("num_heads", num_heads)
+        rules = ("sample", "vote", "ucb", "ids")
+        self.action_selection = choice("action_selection", action_selection, rules)
+        self.uncertainty_scale = within("uncertainty_scale", uncertainty_scale)
+        self.double_q, self.prior_scale = double_q, within("prior_scale", prior_scale)
+        self.target_update_every = count("target_update_every", target_update_every)
+        self.exploration_fraction = within("exploration_fraction", exploration_fraction, 0, 1)
+        self.final_epsilon = within("final_epsilon", final_epsilon, 0, 1)
+        self.eval_epsilon = within("eval_epsilon", eval_epsilon, 0, 1)
+        self.ebu, self.bonus = extension("ebu", ebu, EBU), extension("bonus", bonus, Bonus)
+        asked = {"double_q": double_q, "n_step": self.n_step > 1, "prioritized": self.prioritized}
+        for name, reason in NOT_WITH_EBU.items():
+            if self.ebu and asked[name]:
+                raise UserError(f"{name} does not combine with ebu: {reason}. Turn one off.")
+        # The episode's head, counted from 1, so that 0 asks for a new draw.
+        self.memory_size = int(self.action_selection == "sample" and self.num_heads > 1)
+
+        q = self._make_heads(1 / self.num_heads if gradient_norm else 1.0)
+        self.q = WithPrior(q, self._make_heads(), self.prior_scale) if self.prior_scale else q
+        self.target_q = Target(self.q)
+        if settings := self.bonus:
+            backward = self.ebu is not None
+            self.reward_bonus = Disagreement(
+                settings.reward_scale, settings.normalize_reward, backward
+            )
+            self.next_bonus = Disagreement(settings.next_scale, settings.normalize_next, backward)
+        clip = None if max_grad_norm is None else positive("max_grad_norm", max_grad_norm)
+        self.add_optimizer("q", self.q, lr=positive("lr", lr), max_grad_norm=clip)
+
+    def _make_heads(self, torso_gradient: float = 1.0) -> QHeads:
+        observations = self.spaces.observations
+        return QHeads(
+            observations.shape,
+            self.hidden_sizes,
+            self.action_size,
+            num_heads=self.num_heads,
+            brightest=max(1.0, float(observations.space.high.max()))
+            if observations.is_image
+            else 1,
+            torso_gradient=torso_gradient,
+        )
+
+    @property
+    def epsilon(self) -> float:
+        done = self.progress.fraction_done()
+        if done >= self.exploration_fraction:
+            return self.final_epsilon
+        return 1 + (self.final_epsilon - 1) * done / self.exploration_fraction
+
+    def act_with_memory(self, obs: Tensor, memory: Tensor, explore: bool) -> tuple[Tensor, Tensor]:
+        q = self.q(obs)
+        if not explore:
+            return ensemble.by_vote(q), memory
+        if self.memory_size:
+            memory = torch.where(memory > 0, memory, 1 + torch.randint_like(memory, self.num_heads))
+            action = ensemble.by_head(q, memory[:, 0].long() - 1)
+        elif self.action_selection == "ucb":
+            action = ensemble.by_upper_bound(q, self.uncertainty_scale)
+        elif self.action_selection == "ids":
+            action = ensemble.by_information(q, self.uncertainty_scale)
+        else:
+            action = ensemble.by_vote(q)
+        return self._sometimes_random(action, self.epsilon), memory
+
+    def evaluation_policy(
+        self, obs: np.ndarray, memory: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        action, memory = self.policy(obs, memory)
+        return self._sometimes_random(torch.from_numpy(action), self.eval_epsilon).numpy(), memory
+
+    def _sometimes_random(self, action: Tensor, epsilon: float) -> Tensor:
+        random = torch.rand(action.shape, device=action.device) < epsilon
+        return torch.where(random, torch.randint_like(action, self.action_size), action)
+
+    def training_step(self, round: Round, batch_idx: int) -> None:
+        steps = self.progress.steps
+        if crossed(steps - round.steps, steps, self.target_update_every):
+            self.target_q.follow()
+        self.statistics.add({"dqn/epsilon": self.epsilon})
+        super().training_step(round, batch_idx)
+
+    def update(self, batch: Transitions | Targeted) -> Metrics:
+        q = self.q(batch.obs)  # [head, batch, action]
+        with torch.no_grad():
+            target = batch.target if isinstance(batch, Targeted) else self.td_targets(batch, q)
+        value = at_actions(q, batch.action)
+        losses = huber_loss(value, target, reduction="none").sum(0)
+        loss = (losses if isinstance(batch, Targeted) else batch.weight * losses).mean()
+        self.optimize("q", loss)
+        value = value.detach()
+        return {"loss/q": loss, "dqn/q": value.mean(), "td_error": value - target}
+
+    def td_targets(self, batch: Transitions, q: Tensor) -> Tensor:
+        """Each head bootstraps from its own target head. [head, batch]."""
+        next_q = self.target_q(batch.next_obs)
+        next_action = (self.q(batch.next_obs) if self.double_q else next_q).argmax(-1)
+        reward, next_value = batch.reward, at_actions(next_q, next_action)
+        if self.bonus:
+            reward = reward + self.reward_bonus(q, batch.action)
+            next_value = next_value + self.next_bonus(next_q, next_action)
+        return reward + batch.discount * next_value
+
+    @torch.no_grad()
+    def episode_targets(self, replay: Replay, positions: np.ndarray) -> Tensor:
+        """The backward pass over one episode. [head, time]."""
+        assert self.ebu is not None
+        pieces = []
+        for piece in np.array_split(positions, -(-len(positions) // STEPS_VALUED_AT_ONCE)):
+            steps = self.prepare(gather(replay, piece, np.ones(0, np.float32), self.gamma))
+            next_q = self.target_q(steps.next_obs)
+            q = self.q(steps.obs) if self.bonus else next_q
+            pieces.append((steps.action[None], steps.reward[None], steps.discount[None], q, next_q))
+        action, reward, discount, q, next_q = (
+            torch.cat(parts, 1) for parts in zip(*pieces, strict=True)
+        )
+        bonus = torch.zeros_like(next_q[..., 0])
+        if self.bonus:
+            reward = reward + self.reward_bonus(q, action[0])
+            bonus = self.next_bonus(next_q, next_q.argmax(-1))
+        return backward_targets(next_q, action[0], reward[0], discount[0], self.ebu.beta, bonus)
+
+    def make_batch_source(self, replay: Replay, generator: np.random.Generator) -> BatchSource:
+        if not self.ebu:
+            return super().make_batch_source(replay, generator)
+        return BackwardSampler(
+            replay,
+            generator,
+            batch_size=self.batch_size,
+            max_length=int(self.ebu.max_length),
+            targets_for=self.episode_targets,
+        )
+
+    def extension_names(self) -> list[str]:
+        names = [self.action_selection] * (self.action_selection != "sample")
+        names += [name for name in ("double_q", "ebu", "bonus") if getattr(self, name)]
+        return super().extension_names() + names + ["prior"] * bool(self.prior_scale)

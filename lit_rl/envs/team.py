@@ -1,0 +1,150 @@
+"""PettingZoo parallel environments, as arrays with an agent axis."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from lit_rl.envs.environment import Environment, Spaces, Step, require_finite
+from lit_rl.envs.single_agent import AgentSpaces, scalar_reward
+from lit_rl.messages import UserError
+
+# The last column of an agent's observation. One that is cut short while others play on is no
+# longer acting, but its value still bootstraps from where it was.
+ABSENT, CUT_SHORT, ACTING = 0.0, 0.5, 1.0
+
+
+class TeamSpaces(Spaces):
+    """Observations are [agent, widest + 1] and actions [agent, widest], padded with zeros.
+
+    A discrete action is one-hot.
+    """
+
+    kind = "team"
+    obs_dtype = action_dtype = np.dtype(np.float32)
+
+    def __init__(self, members: Mapping[Any, AgentSpaces]) -> None:
+        self.members = dict(members)
+        self.agents = tuple(map(str, members))
+        self.action_sizes = [own.actions.size for own in members.values()]
+        self.discrete = [own.actions.kind == "discrete" for own in members.values()]
+        self.obs_shape = (len(members), max(own.obs_shape[0] for own in members.values()) + 1)
+        self.action_shape = (len(members), max(self.action_sizes))
+
+    def __str__(self) -> str:
+        return "; ".join(f"{agent} with {own}" for agent, own in self.members.items())
+
+    def kinds(self) -> list[int]:
+        """Agents are of one kind if their spaces match, and their names but for a number."""
+        traits = [
+            (re.sub(r"\d+$", "", str(agent)), own.to_data()) for agent, own in self.members.items()
+        ]
+        distinct = [trait for i, trait in enumerate(traits) if trait not in traits[:i]]
+        return [distinct.index(trait) for trait in traits]
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        return cls({agent: AgentSpaces.from_data(own) for agent, own in data["members"]})
+
+    def to_data(self) -> dict[str, Any]:
+        members = [[agent, own.to_data()] for agent, own in self.members.items()]
+        return {"kind": self.kind, "members": members}
+
+    def needs(self) -> set[str]:
+        of_members = set().union(*(own.needs() for own in self.members.values()))
+        return of_members - {"one agent"} | {"agents"}
+
+    def encode(self, observation: Any) -> tuple[np.ndarray, bool]:
+        if not isinstance(observation, Mapping) or not self.members.keys() & observation.keys():
+            raise UserError(
+                f"predict takes a dict of observations by agent: {', '.join(self.agents)}."
+            )
+        encoded = {
+            index: own.encode(observation[agent])
+            for index, (agent, own) in enumerate(self.members.items())
+            if agent in observation
+        }
+        rows, batched = next(iter(encoded.values()))
+        team = np.zeros((len(rows), *self.obs_shape), np.float32)
+        for index, (rows, _) in encoded.items():
+            team[:, index, : rows.shape[1]], team[:, index, -1] = rows, ACTING
+        return team, batched
+
+    def decode(self, actions: np.ndarray, observation: Any, batched: bool) -> dict[Any, Any]:
+        """For the agents that ``observation`` names."""
+        decoded = {}
+        for index, (agent, own) in enumerate(self.members.items()):
+            if agent in observation:
+                action = actions[:, index, : own.actions.size]
+                action = action.argmax(-1) if self.discrete[index] else action
+                decoded[agent] = own.decode(action, None, batched)
+        return decoded
+
+    def random_actions(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        actions = np.zeros((count, *self.action_shape), np.float32)
+        for index, own in enumerate(self.members.values()):
+            drawn, size = own.random_actions(generator, count), own.actions.size
+            actions[:, index, :size] = np.eye(size)[drawn] if self.discrete[index] else drawn
+        return actions
+
+
+class TeamEnvironment(Environment):
+    spaces: TeamSpaces
+
+    def __init__(self, env: Any, time_limit: int | None) -> None:
+        self.env, self.time_limit = env, time_limit
+        self.render_fps = getattr(env, "metadata", {}).get("render_fps") or self.render_fps
+        self.spaces = TeamSpaces(
+            {
+                agent: AgentSpaces(env.observation_space(agent), env.action_space(agent))
+                for agent in env.possible_agents
+            }
+        )
+
+    def reset(self, seed: int) -> np.ndarray:
+        self._steps = 0
+        observations, _ = self.env.reset(seed=seed)
+        return self._encode(observations, dict.fromkeys(self.env.agents, ACTING))
+
+    def step(self, action: np.ndarray) -> Step:
+        acting, members = list(self.env.agents), self.spaces.members
+        observations, rewards, terminations, truncations, infos = self.env.step(
+            self.spaces.decode(action[None], acting, batched=False)
+        )
+        self._steps += 1
+        ended = {agent for agent in acting if terminations.get(agent) or truncations.get(agent)}
+        status = {agent: ACTING for agent in self.env.agents if agent not in ended}
+        done = not status or self._steps == self.time_limit
+        for agent in ended:
+            if not terminations.get(agent):
+                status[agent] = ACTING if done else CUT_SHORT
+        reward = np.array([scalar_reward(rewards.get(agent, 0.0)) for agent in members])
+        terminated = np.array([agent not in status for agent in members])
+        info = _merge(infos) if done else {}
+        return Step(self._encode(observations, status), reward, reward, terminated, done, info)
+
+    def _encode(self, observations: Mapping[Any, Any], status: Mapping[Any, float]) -> np.ndarray:
+        team = np.zeros(self.spaces.obs_shape, np.float32)
+        for index, (agent, own) in enumerate(self.spaces.members.items()):
+            if agent in status and agent in observations:
+                row = own.observations.encode(observations[agent]).ravel()[: team.shape[1] - 1]
+                team[index, : len(row)], team[index, -1] = row, status[agent]
+        require_finite("observation", team)
+        return team
+
+    def render(self) -> np.ndarray:
+        return np.asarray(self.env.render())
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def _merge(infos: Mapping[Any, Any]) -> dict[str, Any]:
+    """Each number in the agents' infos, as its mean over them."""
+    values: dict[str, list[Any]] = {}
+    for info in infos.values():
+        for key, value in info.items() if isinstance(info, Mapping) else ():
+            if isinstance(value, int | float | np.number | np.bool_):
+                values.setdefault(key, []).append(value)
+    return {key: np.mean(numbers) for key, numbers in values.items()}

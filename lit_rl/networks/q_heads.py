@@ -1,0 +1,77 @@
+"""Several Q functions on one torso (Osband et al. 2016), with optional priors (2018)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_rl.networks.mlp import MLP, Trunk
+
+SMALLEST_FOR_NATURE_CNN = 36
+
+
+class ImageTorso(nn.Module):
+    """The Nature CNN, or for small images one 3x3 layer. Takes uint8 [batch, channel, h, w]."""
+
+    def __init__(self, shape: tuple[int, ...], brightest: float) -> None:
+        super().__init__()
+        channels, side = shape[0], min(shape[1:])
+        self.brightest = brightest
+        self.layers = nn.ModuleList(
+            [nn.Conv2d(channels, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)]
+            if side >= SMALLEST_FOR_NATURE_CNN
+            else [nn.Conv2d(channels, 16, min(3, side))]
+        )
+        with torch.no_grad():
+            self.out_size = self.forward(torch.zeros(1, *shape)).shape[1]
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Convolutions are fastest with channels last, on a CPU and on tensor cores.
+        features = images.to(torch.float32, memory_format=torch.channels_last) / self.brightest
+        for layer in self.layers:
+            features = layer(features).relu_()
+        return features.permute(0, 2, 3, 1).flatten(1)
+
+
+class QHeads(nn.Module):
+    """The last of ``hidden_sizes`` is each head's own layer; those before it are shared."""
+
+    def __init__(
+        self,
+        obs_shape: tuple[int, ...],
+        hidden_sizes: Sequence[int],
+        num_actions: int,
+        *,
+        num_heads: int,
+        brightest: float = 255.0,
+        torso_gradient: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.torso_gradient, self.torso, size = torso_gradient, nn.Sequential(), obs_shape[0]
+        if len(obs_shape) > 1:
+            self.torso.append(convolutions := ImageTorso(obs_shape, brightest))
+            size = convolutions.out_size
+        if shared := hidden_sizes[:-1]:
+            self.torso.append(Trunk(size, shared))
+            size = shared[-1]
+        self.heads = MLP(size, hidden_sizes[-1:], num_actions, members=num_heads)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """Q, [head, batch, action]."""
+        features = self.torso(obs)
+        if features.requires_grad and self.torso_gradient != 1:
+            features = features.detach().lerp(features, self.torso_gradient)  # the same values
+        q: Tensor = self.heads(features)
+        return q
+
+
+class WithPrior(nn.Module):
+    """A trained network plus a scaled, frozen, random one."""
+
+    def __init__(self, trained: nn.Module, prior: nn.Module, scale: float) -> None:
+        super().__init__()
+        self.trained, self.prior, self.scale = trained, prior.requires_grad_(False), scale
+
+    def forward(self, obs: Tensor) -> Tensor:
+        q: Tensor = self.trained(obs).add(self.prior(obs), alpha=self.scale)
+        return q
