@@ -1,0 +1,9 @@
+model:
+  class_path: MADDPG
+  init_args:
+    env: mpe2.simple_spread_v4
+    env_kwargs: {continuous_actions: true}
+    updates_per_step: 0.04 # many small updates learn more than the default's few large ones
+    batch_size: 256
+    noise_scale: 1.0
+    final_noise_scale: 0.3

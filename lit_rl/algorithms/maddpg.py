@@ -1,0 +1,180 @@
+"""Multi-agent DDPG (Lowe et al. 2017), with a recurrent relational actor."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from lit_rl.algorithms.base import Metrics
+from lit_rl.algorithms.off_policy import OffPolicy
+from lit_rl.arguments import count, extension, positive, within
+from lit_rl.envs.team import ABSENT, CUT_SHORT
+from lit_rl.networks.critics import Critics
+from lit_rl.networks.target import Target
+from lit_rl.networks.team_actors import RelationalActor, SeparateActors
+from lit_rl.networks.team_io import TeamActions, TeamNormalizer
+from lit_rl.replay.transitions import Transitions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relational:
+    """The actor that all agents share.
+
+    Args:
+        encoder_size: Width of the layers and the LSTM that infer the edges. The replay holds
+            twice this many floats for each ordered pair of agents and each step.
+        message_size: Width of the messages.
+    """
+
+    encoder_size: int = 32
+    message_size: int = 64
+
+    def __post_init__(self) -> None:
+        for name in ("encoder_size", "message_size"):
+            object.__setattr__(self, name, count(f"relational.{name}", getattr(self, name)))
+
+
+class MADDPG(OffPolicy):
+    """Multi-agent DDPG: a centralised critic for each agent, on PettingZoo environments."""
+
+    serves: ClassVar[set[str]] = {"agents", "vectors", "bounded", "discrete"}
+
+    def __init__(
+        self,
+        *,
+        lr: float = 1e-3,
+        tau: float = 0.01,
+        relational: bool | Relational = True,
+        noise_scale: float = 0.3,
+        final_noise_scale: float = 0.0,
+        noise_theta: float = 0.15,
+        noise_sigma: float = 0.2,
+        output_penalty: float = 1e-3,
+        max_grad_norm: float | None = 0.5,
+        total_steps: int = 625_000,
+        num_envs: int = 8,
+        gamma: float = 0.95,
+        hidden_sizes: Sequence[int] = (128, 128),
+        batch_size: int = 1024,
+        updates_per_step: float = 0.01,
+        eval_every: int = 25_000,
+        eval_episodes: int = 40,
+        snapshot_every: int = 25_000,
+        **kwargs: Any,
+    ) -> None:
+        """Multi-agent DDPG.
+
+        Args:
+            lr: Learning rate.
+            tau: Share of the way that the target networks move at each update.
+            relational: One recurrent actor for all, which reads every agent's observation;
+                false gives each agent a feed-forward actor on its own.
+            noise_scale: Scale of the Ornstein-Uhlenbeck noise on Box actions, at the start.
+            final_noise_scale: Where that scale has fallen to at the end of the run.
+            noise_theta: Share of the noise that decays at each step.
+            noise_sigma: Deviation of what is added to it at each step.
+            output_penalty: Weight of the actor's squared outputs in its loss, against saturation.
+            max_grad_norm: Clip the gradient's norm to this; null does not clip.
+        """
+        super().__init__(
+            total_steps=total_steps,
+            num_envs=num_envs,
+            gamma=gamma,
+            hidden_sizes=hidden_sizes,
+            batch_size=batch_size,
+            updates_per_step=updates_per_step,
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            snapshot_every=snapshot_every,
+            **kwargs,
+        )
+        self.tau = positive("tau", tau, 1)
+        self.relational = extension("relational", relational, Relational)
+        self.noise_scale = within("noise_scale", noise_scale)
+        self.final_noise_scale = within("final_noise_scale", final_noise_scale)
+        self.noise_theta = within("noise_theta", noise_theta, 0, 1)
+        self.noise_sigma = within("noise_sigma", noise_sigma)
+        self.output_penalty = within("output_penalty", output_penalty)
+
+        spaces, sizes = self.spaces, self.hidden_sizes
+        agents, outputs = spaces.action_shape
+        if self.normalize_obs:
+            self.normalizer = TeamNormalizer(spaces.obs_shape)
+        self.actor = (
+            RelationalActor(spaces.kinds(), self.obs_size, sizes, outputs, **vars(self.relational))
+            if self.relational
+            else SeparateActors(agents, self.obs_size, sizes, outputs)
+        )
+        self.to_actions = TeamActions(spaces.action_sizes, spaces.discrete)
+        inputs = agents * (self.obs_size + outputs) + self.actor.summary_size
+        self.critics = Critics(inputs, sizes, members=agents)
+        self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
+        self.memory_size = self.actor.state_size + math.prod(spaces.action_shape)  # then the noise
+        self.stores_memory = self.relational is not None
+        clip = None if max_grad_norm is None else positive("max_grad_norm", max_grad_norm)
+        self.add_optimizer("critic", self.critics, lr=positive("lr", lr), max_grad_norm=clip)
+        self.add_optimizer("actor", self.actor, lr=lr, max_grad_norm=clip)
+
+    def act_with_memory(self, obs: Tensor, memory: Tensor, explore: bool) -> tuple[Tensor, Tensor]:
+        obs, acting, state = self._read(obs, memory, above=CUT_SHORT)
+        outputs, state = self.actor(obs, acting, state, explore)
+        noise = memory[:, self.actor.state_size :]
+        if explore:
+            noise = (1 - self.noise_theta) * noise + self.noise_sigma * torch.randn_like(noise)
+        done = self.progress.fraction_done()
+        scale = self.noise_scale + (self.final_noise_scale - self.noise_scale) * done
+        action = self.to_actions(
+            outputs, explore, scale * noise.view(outputs.shape) if explore else None
+        )
+        return action, torch.cat([state, noise], 1)
+
+    def _read(
+        self, obs: Tensor, memory: Tensor | None, above: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Observations with those of other agents zeroed, who is in play, and the actor's state."""
+        present = (obs[..., -1:] > above).to(obs.dtype)
+        state = obs[:, 0, :0] if memory is None else memory[:, : self.actor.state_size]
+        return torch.cat([obs[..., :-1] * present, present], -1), present, state
+
+    def _situation(self, obs: Tensor, state: Tensor) -> Tensor:
+        """What a critic knows. Blind to the actor's memory, it could not teach it to use any."""
+        return torch.cat([obs.flatten(1), self.actor.summary(state)], 1)
+
+    def update(self, batch: Transitions) -> Metrics:
+        with torch.no_grad():
+            next_obs, present, next_state = self._read(batch.next_obs, batch.next_memory, ABSENT)
+            outputs, _ = self.target_actor(next_obs, present, next_state, False)
+            next_action = self.to_actions(outputs, sample=False) * present
+            next_situation = self._situation(next_obs, next_state)
+            next_value = self.target_critics(next_situation, next_action.flatten(1))
+            target = batch.reward.T + batch.discount.T * next_value  # [agent, batch]
+
+        obs, acting, state = self._read(batch.obs, batch.memory, CUT_SHORT)
+        situation, stored, mask = (
+            self._situation(obs, state),
+            batch.action * acting,
+            acting[..., 0].T,
+        )
+        losses, td_error = self.critics.loss(situation, stored.flatten(1), target)
+        critic_loss = (batch.weight * mask * losses).mean()
+        self.optimize("critic", critic_loss)
+
+        # Agent i's critic gets i's fresh action and the others' stored ones.
+        outputs, _ = self.actor(obs, acting, state, True)
+        agents = len(mask)
+        own = torch.eye(agents, dtype=torch.bool, device=obs.device).view(agents, 1, agents, 1)
+        joint = torch.where(own, self.to_actions(outputs, sample=True) * acting, stored)
+        value = self.critics(situation.expand(agents, -1, -1), joint.flatten(2))
+        penalty = self.output_penalty * (outputs * acting).square().mean(-1).T
+        actor_loss = (penalty - mask * value).sum(0).mean()
+        self.optimize("actor", actor_loss)
+
+        self.target_actor.follow(self.tau)
+        self.target_critics.follow(self.tau)
+        return {"loss/critic": critic_loss, "loss/actor": actor_loss, "td_error": td_error * mask}
+
+    def extension_names(self) -> list[str]:
+        return super().extension_names() + ["relational"] * bool(self.relational)

@@ -1,0 +1,39 @@
+"""The two ends of a team's networks, where agents' sizes and kinds of action differ."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_rl.functional.gumbel import one_hot_choice
+from lit_rl.networks.normalizer import RunningNormalizer
+
+UNAVAILABLE = -1e9
+
+
+class TeamNormalizer(RunningNormalizer):
+    """Leaves each agent's last column, which says whether it is in play, as it is."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.cat([super().forward(values)[..., :-1], values[..., -1:]], -1)
+
+
+class TeamActions(nn.Module):
+    """From an actor's outputs to actions, [batch, agent, widest]: a tanh or a one-hot choice."""
+
+    used: Tensor
+    discrete: Tensor
+
+    def __init__(self, sizes: Sequence[int], discrete: Sequence[bool]) -> None:
+        super().__init__()
+        self.any_discrete = any(discrete)
+        used = torch.arange(max(sizes)) < torch.tensor(sizes)[:, None]
+        self.register_buffer("used", used, persistent=False)
+        self.register_buffer("discrete", torch.tensor(discrete)[:, None], persistent=False)
+
+    def forward(self, outputs: Tensor, sample: bool, noise: Tensor | None = None) -> Tensor:
+        action = outputs.tanh() if noise is None else (outputs.tanh() + noise).clamp(-1, 1)
+        if self.any_discrete:
+            chosen = one_hot_choice(outputs.masked_fill(~self.used, UNAVAILABLE), sample)
+            action = torch.where(self.discrete, chosen, action)
+        return action * self.used
