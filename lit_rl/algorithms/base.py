@@ -221,7 +221,7 @@ class Algorithm(Agent, ABC):
 
     # Lightning's hooks, in the order in which it calls them.
 
-    @LightningModule.trainer.setter  # type: ignore[attr-defined,untyped-decorator]
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Any) -> None:
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer is not None:

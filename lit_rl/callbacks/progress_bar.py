@@ -68,7 +68,8 @@ class StepProgress(ProgressBar):
 
     def _describe(self, model: Any) -> str:
         progress = model.progress
-        parts = [f"{progress.steps:,}/{model.total_steps:,} steps"]
+        count = "{:,}".format if self._bar is None else _brief
+        parts = [f"{count(progress.steps)}/{count(model.total_steps)} steps"]
         if recent := list(model.statistics.recent_returns)[-10:]:
             parts.append(f"return {sum(recent) / len(recent):.4g}")
         if progress.evaluation:
@@ -77,3 +78,8 @@ class StepProgress(ProgressBar):
             left = max(0, model.total_steps - progress.steps) / speed
             parts += [f"{speed:,.0f} steps/s", f"{tqdm.format_interval(left)} left"]
         return ", ".join(parts)
+
+
+def _brief(steps: int) -> str:
+    """So that a long run's line fits 80 columns."""
+    return tqdm.format_sizeof(steps) if steps >= 1000 else str(steps)

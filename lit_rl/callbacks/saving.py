@@ -5,6 +5,7 @@ from typing import Any
 from lightning.pytorch.callbacks import Checkpoint
 from tqdm import tqdm
 
+from lit_rl.callbacks.progress_bar import StepProgress
 from lit_rl.messages import say
 from lit_rl.runs.launch import command_for
 from lit_rl.runs.progress import crossed
@@ -73,6 +74,8 @@ class RunKeeper(Checkpoint):
     def exit_if_interrupted(self, model: Any) -> None:
         if model.training_run.is_interrupted():
             self._save(model)
+            if isinstance(bar := model.trainer.progress_bar_callback, StepProgress):
+                bar.on_train_end(model.trainer, model)  # else it is redrawn below the command
             say(f"Stopped at step {model.progress.steps:,}.")
             self._say_how_to_resume(model.training_run)
             raise SystemExit(model.training_run.exit_status())

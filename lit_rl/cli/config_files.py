@@ -29,7 +29,16 @@ def parse_yaml(text: str, source: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise UserError(f"{source}{where} is not valid YAML: {problem}.") from None
+        raise UserError(f"{source}{where} is not valid YAML: {problem}.{_unseen(text)}") from None
+
+
+def _unseen(text: str) -> str:
+    """A sentence on the first character that looks like a space but is none to YAML."""
+    for number, line in enumerate(text.splitlines(), 1):
+        for character, name in (("\t", "a tab"), ("\xa0", "a no-break space")):
+            if character in line.partition("#")[0]:
+                return f" Line {number} has {name}: use plain spaces."
+    return ""
 
 
 def presets() -> dict[str, Path]:

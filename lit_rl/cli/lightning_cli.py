@@ -42,8 +42,8 @@ class Parser(LightningArgumentParser):
         """In place of the usage and a tree of Union subtypes: the key, the value, what would do."""
         raise UserError(_plain_words(message)) from ex
 
-    def format_help(self) -> str:
-        text: str = super().format_help()
+    def format_help(self, *args: Any, **kwargs: Any) -> str:
+        text: str = super().format_help(*args, **kwargs)
         return f"{text}\n{describe(public_models().values())}\n" if "--trainer" in text else text
 
 

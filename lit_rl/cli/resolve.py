@@ -45,8 +45,10 @@ def public_models() -> dict[str, type[StoredModule]]:
 
 
 def find_model(name: str) -> type[StoredModule]:
-    if "." not in name and ":" not in name:
-        if name not in (models := public_models()):
+    if "." not in name.strip(".") and ":" not in name:
+        models = public_models()
+        name = next((known for known in models if known.lower() == name.lower()), name)
+        if name not in models:
             raise UserError(
                 f"There is no algorithm '{name}'.{did_you_mean(name, models)} "
                 f"Choose from {', '.join(models)}, or give your own as my_module.MyAlgorithm."
@@ -69,9 +71,11 @@ def resolve(command: str, args: list[str]) -> list[str]:
     if checkpoint := _last(options, "ckpt_path"):
         options.insert(0, ("config", _saved_config(command, str(checkpoint))))
     class_name = _last(options, "model.class_path")
+    if not class_name and any(flag == "config" for flag, _ in options):
+        raise UserError("The config names no algorithm. Set model.class_path, or add --model SAC.")
     if not class_name:
         raise UserError("Say what to run: --config FILE, --model SAC, or --ckpt_path FILE.")
-    cls = find_model(class_name)
+    cls = find_model(str(class_name))
     resolved = [f"--model={import_path(cls)}"]
     for flag, value in options:
         if flag == "config":

@@ -1,6 +1,7 @@
 """What the command line knows of a run that its model does not."""
 
 import shlex
+import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,5 +36,7 @@ def command_for(subcommand: str, checkpoint: Path, *more: str) -> str:
 
 
 def _short(python: Path) -> str:
-    inside = python.is_relative_to(Path.cwd())
-    return str(python.relative_to(Path.cwd())) if inside else python.name
+    """The bare name only where it finds this interpreter: a venv need not be activated."""
+    if shutil.which(python.name) == str(python):
+        return python.name
+    return str(python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python)

@@ -70,9 +70,12 @@ def test_the_actor_finds_the_best_action_within_asymmetric_bounds():
     np.testing.assert_allclose((action - Bullseye.best) / Bullseye.width, 0, atol=0.05)
 
 
-@pytest.mark.parametrize(("target_entropy", "direction"), [(-3.0, -1), (3.0, 1)])
+@pytest.mark.parametrize(("target_entropy", "direction"), [(-3.0, -1), (0.69, 1)])
 def test_alpha_moves_to_bring_the_entropy_to_its_target(target_entropy, direction):
-    model = fit(tiny(initial_alpha=0.5, target_entropy=target_entropy, log_every=1))
+    model = tiny(initial_alpha=0.5, target_entropy=target_entropy, batch_size=256, log_every=1)
+    with torch.no_grad():
+        model.actor.net.head.bias[1] = -1.5  # a narrow policy, whose entropy is about 0
+    fit(model)
     alpha = list(logged(model, "sac/alpha").values())
     assert alpha[0] == pytest.approx(0.5) and (np.sign(np.diff(alpha)) == direction).all()
 

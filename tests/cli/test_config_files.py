@@ -27,7 +27,8 @@ def test_a_file_means_the_same_however_an_editor_saved_it(content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"model:\n\tclass_path: SAC", "line 2 is not valid YAML"),
+        (b"model:\n\tclass_path: SAC", "line 2 is not valid YAML.*has a tab"),
+        ("model:\n  class_path:\xa0SAC\n  init_args:".encode(), "Line 2 has a no-break space"),
         (b"- model", "must hold a mapping"),
         ("name: été".encode("cp1252"), "Save it as UTF-8"),
     ],
