@@ -67,7 +67,7 @@ class TransitionModel(StoredModule):
         self.automatic_optimization = False
         self.epochs_done, self.best_loss = 0, math.inf
 
-    @LightningModule.trainer.setter  # type: ignore[attr-defined,untyped-decorator]
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Any) -> None:
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer is not None:

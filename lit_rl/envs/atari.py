@@ -96,7 +96,7 @@ class AtariGame(gym.Wrapper[np.ndarray, int, Any, Any]):
 
 
 class AtariEnvironment(GymEnvironment):
-    """Stacks of frames. What the learner gets may be clipped and cut at each life; the score never."""
+    """Stacks of frames. The learner's reward may be clipped and cut at each life; the score not."""
 
     def __init__(self, frames: Any, depth: int, clip_rewards: bool, lives_end: bool) -> None:
         super().__init__(gym.wrappers.FrameStackObservation(frames, depth))

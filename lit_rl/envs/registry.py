@@ -71,8 +71,7 @@ def names_team_module(env: str) -> bool:
 
 def make_team(path: str, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    package, _, name = path.rpartition(".")
-    if package in ("mpe2", "pettingzoo.mpe"):  # the second is where it used to be
+    if path.rpartition(".")[0] in ("mpe2", "pettingzoo.mpe"):  # the second is where it used to be
         modules = pkgutil.iter_modules(import_extra("mpe2", "multi-agent", path).__path__)
         known = [f"mpe2.{module.name}" for module in modules if "_v" in module.name]
         if path not in known:

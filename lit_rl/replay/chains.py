@@ -40,7 +40,7 @@ class Chain:
 
     def export(self, start: int, done: np.ndarray) -> dict[str, np.ndarray]:
         """The transitions from ``start`` that ``done`` covers, with their successors."""
-        finals = [self.finals[start + row] for row in done.nonzero()[0]]
+        finals = [self.finals[start + int(row)] for row in done.nonzero()[0]]
         positions = np.arange(start, start + len(done) + self.num_envs)
         return {
             "values": self.values[positions % self.slots],
