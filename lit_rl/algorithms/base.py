@@ -227,6 +227,12 @@ class Algorithm(Agent, ABC):
         if trainer is not None:
             lift_epoch_cap(trainer)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_current_fx_name":  # set twenty times a round, and nn.Module's way is slow
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def configure_callbacks(self) -> list[Callback]:
         prepare_trainer(self.trainer)
         return []

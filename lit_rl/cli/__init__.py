@@ -1,14 +1,22 @@
 """The command line: ``python cli.py``, or the installed ``lit-rl``."""
 
+import importlib
 import os
 import sys
 from collections.abc import Sequence
 
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-from lit_rl.cli.lightning_cli import RunCLI
+from lit_rl.cli.lightning_cli import DESCRIPTIONS, RunCLI
 from lit_rl.cli.resolve import resolve
 from lit_rl.messages import UserError, did_you_mean
+
+COMMANDS = {
+    **DESCRIPTIONS,
+    "sweep": "Train configs over seeds and a grid of overrides.",
+    "report": "Compare the runs under some folders, in one page.",
+    "export": "Write a checkpoint's policy as ONNX.",
+}
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -24,13 +32,15 @@ def main(args: Sequence[str] | None = None) -> None:
 
 def _run(args: list[str]) -> None:
     command, *rest = args or ["--help"]
+    if command not in (*COMMANDS, "-h", "--help"):
+        raise UserError(
+            f"Start with a command ({', '.join(COMMANDS)}), not '{command}'."
+            + did_you_mean(command, COMMANDS)
+        )
     if command in RunCLI.subcommands():
         RunCLI([command, *resolve(command, rest)])
-    elif command in ("-h", "--help"):
-        RunCLI([command])
+    elif command in COMMANDS:
+        importlib.import_module(f"lit_rl.cli.{command}").main(rest)
     else:
-        commands = list(RunCLI.subcommands())
-        raise UserError(
-            f"Start with a command ({', '.join(commands)}), not '{command}'."
-            + did_you_mean(command, commands)
-        )
+        print("Deep reinforcement learning on PyTorch Lightning.\n\nCommands (each has --help):")
+        print(*(f"  {name:<10}{text}" for name, text in COMMANDS.items()), sep="\n")

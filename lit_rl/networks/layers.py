@@ -17,7 +17,8 @@ class StackedLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         weight = self.weight
         if self.out_size == 1:  # BLAS is several times slower at this shape
-            return (inputs * weight.mT).sum(-1, keepdim=True) + self.bias
+            row = weight.view(weight.shape[0], 1, -1)  # .mT would transpose the gradients' layout
+            return (inputs * row).sum(-1, keepdim=True) + self.bias
         if inputs.dim() == 2:
             inputs = inputs.expand(weight.shape[0], -1, -1)
         return torch.baddbmm(self.bias, inputs, weight)

@@ -83,6 +83,9 @@ class RelationalActor(nn.Module):
         self.pair, self.pair_out = PairLayer(width, width), Trunk(width, [width])
         self.gather = Trunk(width, [width])
         self.pair_again, self.skip = PairLayer(width, width), nn.Linear(width, width, bias=False)
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):  # torch's default lets little reach the LSTM
+                nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
         self.lstm = nn.LSTMCell(width, width)
         self.edge_logits = nn.Linear(width, 2)
         self.message, self.message_out = (

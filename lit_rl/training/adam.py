@@ -33,6 +33,11 @@ class Adam(torch.optim.Adam):
             [self.state[parameter][key] for parameter in self.parameters]
             for key in ("step", "exp_avg", "exp_avg_sq")
         )
+        # Views of one tensor, so that one addition counts a step for all.
+        self._all_steps = torch.stack(self.steps)
+        self.steps = list(self._all_steps.unbind())
+        for parameter, step in zip(self.parameters, self.steps, strict=True):
+            self.state[parameter]["step"] = step
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Restore the moments but keep today's settings, so that an override takes effect."""
@@ -53,7 +58,7 @@ class Adam(torch.optim.Adam):
     def apply(self, gradients: Sequence[Tensor]) -> None:
         group = self.param_groups[0]
         with torch.no_grad():
-            torch._foreach_add_(self.steps, 1)
+            self._all_steps.add_(1)
             torch._fused_adam_(
                 self.parameters,
                 # The kernel reads raw memory, and autograd may hand back a transposed view.

@@ -93,7 +93,7 @@ def test_a_pretrained_models_samples_follow_the_action_and_ddpg_uses_it_frozen(
     model = fit(seeded(DDPG, **TINY, cea=cea, total_steps=40))
     assert same_weights(model.transition_model, pretrained.network)
     assert logged(model, "cea/generated_share")[40] > 0.1
-    with pytest.raises(ValueError, match="cea.model_hidden_size must be 8"):
+    with pytest.raises(ValueError, match=r"cea.model_hidden_size must be 8"):
         fit(seeded(DDPG, **TINY, cea={**cea, "model_hidden_size": 9}))
     with pytest.raises(ValueError, match="was trained on"):
         fit(seeded(DDPG, **TINY, cea=cea, env_kwargs={"dimensions": 2}))

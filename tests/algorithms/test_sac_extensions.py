@@ -163,5 +163,5 @@ def test_priorities_can_be_switched_on_at_a_resume():
 
 
 def test_an_extension_refuses_a_misspelt_setting():
-    with pytest.raises(ValueError, match="ere has no argument 'etta'. Did you mean eta"):
+    with pytest.raises(ValueError, match=r"ere has no argument 'etta'. Did you mean eta"):
         SAC(env=lambda: gym.make("Pendulum-v1"), ere={"etta": 0.9})

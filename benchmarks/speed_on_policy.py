@@ -1,0 +1,83 @@
+"""Speed cases for TRPO and PPO."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import sb3_contrib
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+from lit_rl import PPO, TRPO
+from lit_rl.envs.group import GroupPlan
+from lit_rl.envs.registry import find_spec
+from lit_rl.envs.workers import open_envs
+
+from timing import Comparison, Ours, Peer, Stopwatch
+
+CHEETAH = "HalfCheetahBulletEnv-v0"
+NUM_ENVS = 4
+BATCH = 2048
+# sb3-contrib's defaults, in our names. It counts the full step among its 10 tries.
+TRPO_SETTINGS = {"max_kl": 0.01, "cg_damping": 0.1, "cg_iterations": 15, "max_backtracks": 9}
+
+
+@dataclass
+class BetterPeer:
+    """Runs with each of its two vector environments, and keeps the faster."""
+
+    algorithm: Any
+
+    def __call__(self, watch: Stopwatch, threads: int, folder: str) -> None:
+        kinds = [(DummyVecEnv, {}), (SubprocVecEnv, {"start_method": "fork"})]
+        watches = [self.timed(*kind, watch.limits, threads, folder) for kind in kinds]
+        watch.readings = max(watches, key=lambda one: one.steps_per_second).readings
+
+    def timed(
+        self, kind: Any, options: Any, span: list[int], threads: int, folder: str
+    ) -> Stopwatch:
+        def make() -> Any:
+            env = find_spec(CHEETAH).id
+            return make_vec_env(env, NUM_ENVS, vec_env_cls=kind, vec_env_kwargs=options)
+
+        watch = Stopwatch(*span)
+        Peer(self.algorithm, make, {"n_steps": BATCH // NUM_ENVS})(watch, threads, folder)
+        return watch
+
+
+@dataclass
+class Collecting:
+    """Rollouts alone, with the weights sent and the steps brought back."""
+
+    num_workers: int
+
+    def __call__(self, watch: Stopwatch, threads: int, folder: str) -> None:
+        torch.set_num_threads(threads)
+        model = TRPO(env=CHEETAH, num_envs=NUM_ENVS, batch_size=BATCH)
+        with closing(open_envs(GroupPlan(model.task, NUM_ENVS, 0), self.num_workers)) as envs:
+            experience = model.make_experience(envs, 0)
+            experience.begin()
+            while model.progress.steps < watch.limits[1]:
+                experience.next_round()
+                watch.read(model.progress.steps)
+
+
+def against(name: str, peer: Any, algorithm: Any, **settings: Any) -> Comparison:
+    ours = {"env": CHEETAH, "num_envs": NUM_ENVS, "num_workers": 2, "batch_size": BATCH}
+    return Comparison(
+        {name: BetterPeer(peer), "lit_rl": Ours(algorithm, {**ours, **settings})},
+        span=(BATCH, 2 * BATCH),
+    )
+
+
+CASES = {
+    "trpo-halfcheetah": against("sb3-contrib", sb3_contrib.TRPO, TRPO, **TRPO_SETTINGS),
+    "ppo-halfcheetah": against("SB3", sb3.PPO, PPO),
+    "rollout-workers": Comparison(
+        {"one worker": Collecting(1), "two workers": Collecting(2)},
+        span=(BATCH, 4 * BATCH),
+        threads=(1,),
+    ),
+}
