@@ -1,0 +1,105 @@
+"""Trains presets as a user would, and scores each best checkpoint on fresh episodes.
+
+    python benchmarks/results.py [CASE ...] [--seeds 0 1 ...] [--root logs/results]
+
+Prints one table row for each case. A run that is already there is resumed, or only scored.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+CLI = Path(__file__).parent.parent / "cli.py"
+FIVE_SEEDS = (0, 1, 2, 3, 4)
+PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
+ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
+
+
+@dataclass
+class Case:
+    preset: str
+    overrides: str = ""
+    seeds: tuple[int, ...] = (0,)
+    episodes: int = 20
+
+
+CASES = {
+    "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000", episodes=10),
+    "sac-hopper": Case("sac/hopper", "total_steps=100000", episodes=10),
+    "sac-swingup": Case("sac/swingup", episodes=10),
+    "sac-pendulum": Case("sac/pendulum"),
+    "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}"),
+    "ddpg-pendulum": Case("ddpg/pendulum"),
+    "ddpg-pendulum-cea": Case("ddpg/pendulum-cea"),
+    "ddpg-lunar": Case("ddpg/lunar"),
+    "ddpg-lunar-cea": Case("ddpg/lunar-cea"),
+    "ddpg-walker": Case("ddpg/walker", episodes=10),
+    "ddpg-walker-cea": Case("ddpg/walker-cea", episodes=10),
+    "trpo-mountaincar": Case("trpo/mountaincar", seeds=FIVE_SEEDS),
+    "trpo-inverted-pendulum": Case("trpo/inverted_pendulum"),
+    "trpo-cartpole": Case("trpo/cartpole"),
+    "trpo-reacher": Case("trpo/reacher", episodes=100),
+    "ppo-cartpole": Case("ppo/cartpole"),
+    "ppo-halfcheetah": Case("ppo/halfcheetah", episodes=10),
+    "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1),
+    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, FIVE_SEEDS, episodes=1),
+    "dqn-cartpole": Case("bootstrapped_dqn/cartpole"),
+    "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100),
+    "minatar-bebu": Case("bootstrapped_dqn/minatar_breakout", "ebu=true", episodes=100),
+    "minatar-ob2i": Case("bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100),
+    "spread": Case("maddpg/simple_spread", episodes=200),
+    "spread-classic": Case("maddpg/simple_spread-classic", episodes=200),
+    "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200),
+    "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
+    "tag": Case("maddpg/simple_tag", episodes=200),
+}
+
+
+def run(*arguments: object) -> tuple[str, float]:
+    """A command's output and its processor time, which a busy machine hardly changes."""
+    before = os.times()
+    command = [sys.executable, CLI, *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True)
+    return done.stdout, sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def train_and_score(name: str, case: Case, seed: int, root: Path) -> tuple[int, float, float]:
+    """The steps, the score, and the processor seconds that this call trained for."""
+    name = f"{name}-seed{seed}"
+    start: list[object] = ["--config", case.preset, "--seed_everything", seed, "--name", name]
+    start += [f"--model.{override}" for override in [*case.overrides.split(), "num_threads=1"]]
+    pattern = f"*/{name}/*/checkpoints/last.ckpt"
+    if last := next(root.glob(pattern), None):
+        start = ["--ckpt_path", last]
+    _, seconds = run("fit", *start, "--trainer.default_root_dir", root)
+    last = next(root.glob(pattern))
+    best = last.with_name("best.ckpt")
+    table, _ = run("validate", "--ckpt_path", best, "--model.eval_episodes", case.episodes)
+    score = float(re.findall(r"eval/return\s\W*?(-?\d\S*)", table)[-1])
+    return json.loads((last.parent.parent / "summary.json").read_text())["steps"], score, seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train and score presets, on one thread each.")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument("--seeds", nargs="+", type=int, help="in place of each case's own")
+    parser.add_argument("--root", type=Path, default=Path("logs/results"))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"no case {', '.join(unknown)}; choose from {', '.join(CASES)}")
+    for name in arguments.cases or CASES:
+        seeds = arguments.seeds or CASES[name].seeds
+        results = [train_and_score(name, CASES[name], seed, arguments.root) for seed in seeds]
+        steps, scores, seconds = zip(*results, strict=True)
+        cells = [name, f"{steps[0]:,}", ", ".join(map(str, seeds))]
+        cells += [", ".join(f"{score:.4g}" for score in scores), f"{max(seconds):.0f} s"]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
