@@ -1,0 +1,94 @@
+"""The promise that every algorithm's export keeps."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from gymnasium.vector.utils import batch_space
+
+import lit_rl
+from lit_rl.cli import main
+from lit_rl.networks.normalizer import RunningNormalizer
+
+TOLERANCE = 1e-5
+STEPS = 4
+
+
+def assert_export_matches(checkpoint_path):
+    """onnxruntime acts as ``predict`` does, each carrying its own state. Returns the session.
+
+    The weights and the normaliser are perturbed first, since a run of a few steps leaves a policy
+    that does much the same whatever it sees.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoint, out = Path(folder, "perturbed.ckpt"), Path(folder, "policy.onnx")
+        save_perturbed(checkpoint_path, checkpoint)
+        main(["export", "--ckpt_path", str(checkpoint), "--out", str(out)])
+        assert sorted(Path(folder).iterdir()) == [checkpoint, out]
+        model = lit_rl.load(checkpoint)
+        session = onnxruntime.InferenceSession(out.read_bytes())
+    seen = [actions for batch in (1, 32) for actions in _play(model, session, batch)]
+    assert len(np.unique(np.concatenate(seen), axis=0)) > 1, "a constant policy shows nothing"
+    return session
+
+
+def save_perturbed(source, target):
+    model, generator = lit_rl.load(source), torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            noise = torch.randn(weight.shape, generator=generator)
+            if name.endswith("bias"):  # a large one would pick the same action everywhere
+                weight.copy_(0.01 * noise)
+            else:
+                weight.add_(noise * weight.square().mean().sqrt().clamp(min=0.05))
+        if isinstance(model.normalizer, RunningNormalizer):
+            model.normalizer.mean.uniform_(-0.5, 0.5, generator=generator)
+            model.normalizer.std.uniform_(0.3, 2, generator=generator)
+    torch.save({**torch.load(source), "state_dict": model.state_dict()}, target)
+
+
+def _play(model, session, batch):
+    inputs = {entry.name: entry.shape for entry in session.get_inputs()}
+    outputs = [entry.name for entry in session.get_outputs()]
+    members = getattr(model.spaces, "members", None)
+    feed, state = {}, None
+    if "state" in inputs:
+        feed["state"] = np.zeros((batch, inputs["state"][1]), np.float32)
+    for step in range(STEPS):
+        if members:
+            everyone = {
+                agent: _sample(own, batch, 100 * step + index)
+                for index, (agent, own) in enumerate(members.items())
+            }
+            playing = list(members)[step == STEPS - 1 :] or list(members)  # the first one leaves
+            observation = {agent: everyone[agent] for agent in playing}
+            feed["present"] = np.tile([agent in playing for agent in members], (batch, 1))
+        else:
+            everyone = observation = _sample(model.spaces, batch, step)
+        feed.update(_by_name("observation", everyone))
+        actual = dict(zip(outputs, session.run(None, feed), strict=True))
+        action, state = model.predict(observation, state)
+        expected = _by_name("action", action)
+        if "state" in inputs:
+            expected["next_state"], feed["state"] = state, actual["next_state"]
+        for name, values in expected.items():
+            np.testing.assert_allclose(
+                actual[name], values, rtol=0, atol=TOLERANCE, strict=True, err_msg=name
+            )
+        actions = [values for name, values in actual.items() if name != "next_state"]
+        yield np.concatenate([values.reshape(batch, -1) for values in actions], 1)
+
+
+def _sample(spaces, batch, seed):
+    space = batch_space(spaces.observations.space, batch)
+    space.seed(seed)
+    return space.sample()
+
+
+def _by_name(name, value):
+    if not isinstance(value, dict | tuple):
+        return {name: value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, part in parts for k, v in _by_name(f"{name}.{key}", part).items()}
