@@ -1,0 +1,41 @@
+"""Trying a variant as far as its first step, so that ``fit``'s refusals come before any run."""
+
+from contextlib import suppress
+from typing import Any
+
+from lightning import Callback
+
+from lit_rl.algorithms.base import Algorithm
+from lit_rl.messages import UserError
+
+
+class _Accepted(Exception):
+    pass
+
+
+class _StopAtTheStart(Callback):
+    replay_bytes = 0
+
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        if (replay := model.training_run.experience.replay) is not None:
+            self.replay_bytes = replay.capacity * replay.layout.bytes_per_transition
+        raise _Accepted
+
+
+def rehearse(model: Any, trainer: Any) -> int:
+    """Writes nothing, and spoils both arguments. Returns the size of the replay in bytes."""
+    if not isinstance(model, Algorithm):
+        raise UserError(f"A sweep trains algorithms. Use fit for a {type(model).__name__}.")
+    if trainer.fast_dev_run:
+        raise UserError("trainer.fast_dev_run keeps no run. Use it with fit, not in a sweep.")
+    if trainer.num_devices * trainer.num_nodes > 1:
+        raise UserError(
+            "A sweep gives each run one device. Set trainer.devices and num_nodes to 1, and "
+            "train several runs at once with --jobs."
+        )
+    stop = _StopAtTheStart()
+    # A fast_dev_run makes no folder; the user's loggers and callbacks might.
+    trainer.fast_dev_run, trainer.loggers, trainer.callbacks = True, [], [stop]
+    with suppress(_Accepted):
+        trainer.fit(model)
+    return stop.replay_bytes

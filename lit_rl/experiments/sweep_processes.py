@@ -1,0 +1,80 @@
+"""Processes on this machine that start at once and never outlive the sweep."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from lit_rl.experiments.sweep_folders import Run
+from lit_rl.experiments.sweep_run import Fit, Outcome, State, describe_exit, train
+
+SECONDS_TO_SAVE = 10.0
+
+
+class Child:
+    """Calls a function in a new process.
+
+    A fork saves importing torch for each run. It is safe because the sweep's own process never
+    computes: it has no thread pool and no CUDA context that a child could inherit.
+    """
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self._pipe, theirs = context.Pipe(duplex=False)
+        # No daemon, since a daemon may not start environment workers.
+        self._process = context.Process(target=_serve, args=(theirs, os.getpid(), function, args))
+        self._process.start()
+        theirs.close()
+        self.result: Any = None
+        """What the function returned; None if its process died."""
+        self.exit_status: int | None = None
+
+    def has_ended(self) -> bool:
+        status = self._process.exitcode
+        if self.result is None and self._pipe.poll():
+            try:
+                self.result = self._pipe.recv()
+            except (EOFError, OSError):
+                self.result = None
+        if status is not None:
+            self.exit_status = status
+            self._pipe.close()
+        return status is not None
+
+    def stop(self) -> None:
+        """Not SIGINT: after the terminal's own Ctrl-C, a second one would skip the save."""
+        self._process.terminate()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+
+class LocalJob(Child):
+    def __init__(self, fit: Fit, run: Run) -> None:
+        super().__init__(train, fit, run)
+
+    def outcome(self) -> Outcome | None:
+        if not self.has_ended():
+            return None
+        return self.result or Outcome(State.LOST, describe_exit(self.exit_status))
+
+
+def _serve(pipe: Connection, parent: int, function: Callable[..., Any], args: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes Ctrl-C on as SIGTERM
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, args=(parent,), daemon=True).start()
+    pipe.send(function(*args))
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SECONDS_TO_SAVE)
+    os._exit(1)
