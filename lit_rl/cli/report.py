@@ -1,0 +1,26 @@
+"""``report``: compare the runs under some folders."""
+
+import argparse
+from pathlib import Path
+
+from lit_rl.cli import COMMANDS
+from lit_rl.experiments.report import write_report
+from lit_rl.messages import say
+
+
+def main(args: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="lit-rl report", description=COMMANDS["report"], allow_abbrev=False
+    )
+    parser.add_argument(
+        "folders", type=Path, nargs="+", metavar="DIR", help="A run, or a folder with runs in it."
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="The folder for index.html and the PNG and CSV files.",
+    )
+    options = parser.parse_intermixed_args(args)
+    say(write_report([folder.expanduser() for folder in options.folders], options.out.expanduser()))

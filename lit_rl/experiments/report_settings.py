@@ -1,0 +1,101 @@
+"""The settings of a run that can change its score, in a form that compares equal when they do."""
+
+import dataclasses
+import inspect
+import json
+import typing
+from typing import Any
+
+import lit_rl
+from lit_rl.arguments import parameters_of
+
+TASK = ("env", "env_kwargs", "max_episode_steps")
+WATCHING = (
+    *("eval_every", "eval_episodes", "monitor", "log_every", "log_info_keys"),
+    *("checkpoint_every", "snapshot_every", "render", "render_fps"),
+)
+SPEED_ONLY = ("num_threads", "num_workers", "compile")
+TRAINER_DEFAULTS = {"precision": "32-true", "devices": 1, "num_nodes": 1}
+PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+
+Settings = dict[tuple[str, ...], Any]
+"""Values by their keys. A mapping is true under its own name, with its entries below that."""
+
+
+def learning_settings(
+    class_path: str, arguments: dict[str, Any], trainer: dict[str, Any]
+) -> Settings:
+    """With defaults filled in, so that ``true`` equals an extension's standard settings."""
+    complete = dict(arguments)
+    for name, parameter in _parameters(class_path).items():
+        value = complete.setdefault(name, parameter.default)
+        for settings in filter(dataclasses.is_dataclass, typing.get_args(parameter.annotation)):
+            if value is True or isinstance(value, dict):
+                complete[name] = _field_defaults(settings) | ({} if value is True else value)
+            elif value is None:
+                complete[name] = False
+    own = {name: trainer.get(name) or default for name, default in TRAINER_DEFAULTS.items()}
+    own["precision"] = PRECISION_NAMES.get(str(own["precision"]), own["precision"])
+    if isinstance(own["devices"], list):
+        own["devices"] = len(own["devices"])
+    elif str(own["devices"]).isdecimal():
+        own["devices"] = int(own["devices"])
+    complete.update({f"trainer.{name}": value for name, value in own.items()})
+    ignored = (*TASK, *WATCHING, *SPEED_ONLY)
+    return _flatten({name: value for name, value in complete.items() if name not in ignored})
+
+
+def default_settings(class_path: str) -> Settings:
+    """Also those inside each extension, as they are when it is turned on."""
+    extensions = {
+        name: True
+        for name, parameter in _parameters(class_path).items()
+        if any(map(dataclasses.is_dataclass, typing.get_args(parameter.annotation)))
+    }
+    return learning_settings(class_path, extensions, {}) | learning_settings(class_path, {}, {})
+
+
+def task_settings(arguments: dict[str, Any]) -> dict[str, str]:
+    """What makes two environments of one id different tasks."""
+    limit = arguments.get("max_episode_steps")
+    given = {
+        **(arguments.get("env_kwargs") or {}),
+        **({"max_episode_steps": limit} if limit else {}),
+    }
+    return dict(sorted((str(name), as_text(_plain(value))) for name, value in given.items()))
+
+
+def as_text(value: Any) -> str:
+    """As it would be typed after a flag."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _parameters(class_path: str) -> dict[str, inspect.Parameter]:
+    """Of our own classes only: reading a run should import nobody's code."""
+    name = class_path.removeprefix("lit_rl.")
+    return parameters_of(getattr(lit_rl, name)) if name in lit_rl.__all__ else {}
+
+
+def _field_defaults(settings: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(settings)}
+
+
+def _flatten(mapping: dict[Any, Any], above: tuple[str, ...] = ()) -> Settings:
+    flat: Settings = {}
+    for name, value in mapping.items():
+        keys = (*above, str(name))
+        if isinstance(value, dict):
+            flat |= {keys: True, **_flatten(value, keys)}
+        elif keys[-1].endswith(("_path", "_dir")) and keys[-1] != "class_path":
+            flat[keys] = bool(value)  # that a file is used matters; where it lies does not
+        else:
+            flat[keys] = _plain(value)
+    return flat
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

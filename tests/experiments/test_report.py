@@ -1,0 +1,267 @@
+import csv
+import json
+import os
+import shutil
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from matplotlib.figure import Figure
+
+from lit_rl.cli import main
+from lit_rl.experiments import report_plots
+from lit_rl.experiments.report_runs import find_runs
+from lit_rl.experiments.report_variants import compare
+from tests.support import fit, logged
+from tests.tiny_runs import tiny
+
+
+def write_run(scores=(0, 1), seed=0, algorithm="lit_rl.DDPG", summary=(), config=(), **arguments):
+    """A finished run whose evaluations are spread evenly over 100 steps and 10 seconds."""
+    folder = Path("logs", f"run_{len(list(Path('logs').glob('*'))):02}")
+    folder.mkdir(parents=True)
+    arguments = {"env": "Task-v0", "total_steps": 100, **arguments}
+    model = {"class_path": algorithm, "init_args": arguments}
+    (folder / "config.yaml").write_text(
+        yaml.safe_dump({"seed_everything": seed, "model": model, **dict(config)})
+    )
+    steps = [100 * (i + 1) // len(scores) for i in range(len(scores))]
+    rows = [f"{step},{score},{step / 10}\n" for step, score in zip(steps, scores, strict=True)]
+    (folder / "metrics.csv").write_text("step,eval/return,time/seconds\n" + "".join(rows))
+    ended = {"format": 1, "steps": 100, "episodes": 5, "seconds": 10, "finished": True}
+    ended["evaluation"] = {"eval/return": scores[-1]}
+    (folder / "summary.json").write_text(json.dumps(ended | dict(summary)))
+    return folder
+
+
+def write_seeds(finals, **arguments):
+    return [write_run((-50, final), seed, **arguments) for seed, final in enumerate(finals)]
+
+
+def variants():
+    """Each section's labels, with their numbers of seeds."""
+    return {
+        comparison.env: {variant.label: len(variant.runs) for variant in comparison.variants}
+        for comparison in compare(find_runs([Path("logs")]))
+    }
+
+
+def report(*folders):
+    main(["report", *map(str, folders or ["logs"]), "--out", "out"])
+    return Page(Path("out/index.html").read_text())
+
+
+def table(name, *columns):
+    with open(f"out/{name}.csv", newline="") as file:
+        return [tuple(row[column] for column in columns) for row in csv.DictReader(file)]
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.text, self.tags, self.links = "", set(), []
+        self.feed(source)
+
+    def handle_data(self, data):
+        self.text += data
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Drawing is nearly all of a report's time."""
+    monkeypatch.setattr(report_plots, "pictures", lambda comparison: {"scores": b""})
+
+
+def test_a_report_holds_the_statistics_of_the_last_evaluations(no_pictures):
+    write_seeds([-9, -3, -2, -1, 40])
+    write_seeds([50, 60, 70, 80, 900], cea=True)
+    write_seeds([-4, -2, 0, 1, 2], prioritized=True)
+    write_run((999, 100), n_step=3)
+    page = report()
+    assert table("scores", "variant", "seeds", "iqm") == [
+        ("DDPG", "5", "-2"),
+        ("DDPG + cea", "5", "70"),
+        ("DDPG + n_step=3", "1", "100"),
+        ("DDPG + prioritized", "5", "-0.333333333333"),
+    ]
+    assert table("comparisons", "variant", "other", "probability", "verdict")[:3] == [
+        ("DDPG", "DDPG + cea", "0", "worse"),
+        ("DDPG", "DDPG + n_step=3", "0", "too few seeds"),
+        ("DDPG", "DDPG + prioritized", "0.38", "unclear"),  # 0 + 1 + 1.5 + 2 + 5 of 25
+    ]
+    assert table("curves", "axis", "x", "iqm")[:4] == [
+        ("steps", "50", "-50"),
+        ("steps", "100", "-2"),
+        ("seconds", "5", "-50"),
+        ("seconds", "10", "-2"),
+    ]
+    assert "B: DDPG + cea is better than A, D." in page.text
+    assert "cannot tell any other pair apart" in page.text
+    assert "Too few seeds to tell for C." in page.text
+
+
+def test_four_seeds_give_no_verdict_however_far_apart(no_pictures):
+    write_seeds([1, 2, 3, 4])
+    write_seeds([11, 12, 13, 14, 15], cea=True)
+    assert "is better than" not in report().text
+    assert table("comparisons", "verdict") == [("too few seeds",)] * 2
+
+
+def test_real_runs_are_scored_by_their_monitor_with_or_without_a_logger(no_pictures):
+    logging = fit(tiny(eval_every=12))
+    silent = fit(tiny(seed=1, num_threads=1), logger=False)
+    training = fit(tiny(monitor="train/return_avg100"))
+    fit(tiny(seed=2), max_steps=12)
+    report()
+    found = table("runs", "metric", "score", "status")
+    assert [status for *_, status in found] == ["scored"] * 3 + ["unfinished"]
+    assert [float(score) for _, score, _ in found[:3]] == pytest.approx(
+        [
+            logged(logging, "eval/return")[24],
+            silent.progress.evaluation["eval/return"],
+            logged(training, "train/return_avg100")[24],
+        ]
+    )
+    assert table("scores", "metric", "seeds") == [
+        ("eval/return", "2"),
+        ("train/return_avg100", "1"),
+    ]
+
+
+def test_watching_paths_and_spelling_make_no_variant():
+    write_run(seed=0, cea={"model_path": "here.ckpt"}, prioritized=True)
+    write_run(
+        (1, 2, 3, 4),
+        seed=1,
+        cea={"model_path": "there.ckpt"},
+        prioritized={"alpha": 0.6},
+        buffer_size=5e4,
+        eval_every=25,
+        num_workers=1,
+        config={"name": "other", "trainer": {"default_root_dir": "elsewhere", "precision": 32}},
+    )
+    assert variants() == {"Task-v0": {"DDPG": 2}}
+
+
+def test_a_variant_is_named_by_what_sets_it_apart_within_its_algorithm():
+    for alpha in (0.9, 0.6):
+        write_run(prioritized={"alpha": alpha})
+    write_run()
+    write_run(config={"trainer": {"devices": 2}})
+    for n_step in (10, 3, 1):
+        write_run(algorithm="lit_rl.SAC", n_step=n_step)
+    for part in ("a.Net", "b.Net"):
+        write_run(algorithm="not_installed.Mine", part={"class_path": part})
+    assert list(variants()["Task-v0"]) == [
+        *("DDPG", "DDPG + prioritized", "DDPG + trainer.devices=2"),
+        "DDPG + prioritized + prioritized.alpha=0.9",
+        *("SAC + n_step=1", "SAC + n_step=3", "SAC + n_step=10"),
+        *("Mine + part.class_path=a.Net", "Mine + part.class_path=b.Net"),
+    ]
+
+
+def test_environments_are_never_pooled_and_their_pictures_never_share_a_name(no_pictures):
+    tasks = [{}, {"env": "task/v0"}, {"env_kwargs": {"size": 9}}, {"max_episode_steps": 5}]
+    for seed, task in enumerate(tasks):
+        write_run(seed=seed, **task)
+    report()
+    names = ["Task-v0", "Task-v0 (max_episode_steps=5)", "Task-v0 (size=9)", "task/v0"]
+    assert table("scores", "env", "seeds") == [(name, "1") for name in names]
+    assert len(list(Path("out").glob("*.png"))) == 4
+
+
+def test_a_run_counts_once_and_a_repeated_seed_is_not_a_second(no_pictures):
+    older, newer = write_run([1]), write_run([2])
+    os.utime(older / "summary.json", (0, 0))
+    Path("logs/z_link").symlink_to(newer.resolve())
+    Path("logs/z_loop").symlink_to(".")
+    page = report("logs", newer, Path("logs").resolve())
+    assert table("runs", "path", "status") == [(str(older), "duplicate"), (str(newer), "scored")]
+    assert table("scores", "seeds", "iqm") == [("1", "2")]
+    assert f"the same settings and seed as {newer}" in page.text
+
+
+def test_runs_that_cannot_be_scored_are_named_with_the_reason(no_pictures, capsys):
+    write_run()
+    reasons = {
+        write_run(seed=1, summary={"finished": False, "steps": 50}): "step 50 of 100",
+        write_run(seed=2, total_steps=200): "step 100 of 200",
+        write_run([1, np.nan], seed=3): "eval/return is nan",
+        write_run(seed=4, summary={"format": 99}): "newer lit_rl",
+        write_run(seed=5, monitor="eval/is_success"): "no final evaluation",
+    }
+    for name, content in (("config.yaml", "[:"), ("summary.json", "[]"), ("metrics.csv", "a\n1\n")):
+        (write_run(seed=6) / name).write_text(content)
+        reasons[max(Path("logs").iterdir())] = f"{name} is damaged"
+    (write_run(seed=7) / "summary.json").unlink()
+    reasons[max(Path("logs").iterdir())] = "not been saved"
+    Path("logs/version_0").mkdir()
+    reasons[Path("logs/version_0")] = "config.yaml cannot be read"
+    page, printed = report(), capsys.readouterr().out
+    given = dict(table("runs", "path", "reason"))
+    for folder, reason in reasons.items():
+        assert reason in given[str(folder)]
+        assert str(folder) in page.text and str(folder) in printed
+    assert table("scores", "seeds") == [("1",)]
+    assert "Unfinished or unreadable seeds: 5 in A" in page.text
+
+
+def test_users_text_stays_text_in_the_page_the_tables_and_the_pictures(monkeypatch, recwarn):
+    markup, formula, maths = "<script>alert(1)</script>", "=SUM(1,2)", r"$\nope{$"
+    drawn, save = [], Figure.savefig
+
+    def watch(figure, *args, **kwargs):
+        drawn.extend(text.get_text() for legend in figure.legends for text in legend.get_texts())
+        save(figure, *args, **kwargs)
+
+    monkeypatch.setattr(Figure, "savefig", watch)
+    shared = {"algorithm": "mine._Mine", "env": f"@{maths} 環境 {markup}"}
+    write_run([-3.5], config={"name": formula}, note=maths, **shared).rename("logs/<b>bold")
+    write_run([-1, -2], config={"name": "\t+1\r=2"}, note=markup, **shared)
+    page = report()
+    assert not {"script", "b"} & page.tags
+    assert all(text in page.text for text in (markup, formula, maths, "<b>bold"))
+    assert table("runs", "name", "score") == [(f"'{formula}", "-3.5"), ("'\t+1\r=2", "-2")]
+    assert table("scores", "env")[0] == (f"'{shared['env']}",)
+    assert f"A: _Mine + note={maths} (n=1)" in drawn
+    assert not recwarn.list
+
+
+def test_eight_noisy_variants_make_small_pictures_and_a_page_that_stands_alone():
+    generator = np.random.default_rng(0)
+    for n_step in range(1, 9):
+        for seed in range(2):
+            write_run(generator.normal(size=25).cumsum().tolist(), seed, n_step=n_step)
+    page = report()
+    sizes = {path.name: path.stat().st_size for path in Path("out").glob("*.png")}
+    assert set(sizes) == {f"task-v0-{k}.png" for k in ("scores", "steps", "time", "comparisons")}
+    assert max(sizes.values()) < 150_000
+    assert [link[:27] for link in page.links] == ["data:image/png;base64,iVBOR"] * 4
+
+
+def test_what_cannot_be_reported_is_refused_without_making_a_folder(
+    no_pictures, capsys, monkeypatch
+):
+    def refusal(folder, out="out"):
+        with pytest.raises(SystemExit, match="1"):
+            main(["report", folder, "--out", out])
+        assert not Path("out").exists()
+        return capsys.readouterr().err
+
+    assert "logs does not exist" in refusal("logs")
+    assert "no runs under" in refusal(".")
+    stopped = write_run(summary={"finished": False})
+    assert f"(unfinished): {stopped}" in refusal("logs")
+    shutil.rmtree(stopped)
+    config = write_run() / "config.yaml"
+    assert "must name a folder" in refusal("logs", str(config))
+    assert "cannot be written" in refusal("logs", str(config / "out"))
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "'report' extra" in refusal("logs")
