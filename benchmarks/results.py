@@ -63,7 +63,7 @@ CASES = {
 def run(*arguments: object) -> tuple[str, float]:
     """A command's output and its processor time, which a busy machine hardly changes."""
     before = os.times()
-    command = [sys.executable, CLI, *map(str, arguments)]
+    command = [sys.executable, str(CLI), *map(str, arguments)]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True)
     return done.stdout, sum(os.times()[2:4]) - sum(before[2:4])
 

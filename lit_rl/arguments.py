@@ -105,6 +105,8 @@ def as_plain_data(name: str, value: Any) -> Any:
     """The value as something that YAML and a weights-only checkpoint can hold."""
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, type) and name == "encoder":
+        return import_path(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = dataclasses.asdict(value)
     if isinstance(value, Mapping):

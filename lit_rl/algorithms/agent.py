@@ -8,13 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from lit_rl.algorithms.stored import StoredModule
-from lit_rl.arguments import optional_count, parameters_of, refuse_unknown
+from lit_rl.arguments import as_plain_data, optional_count, parameters_of, refuse_unknown
 from lit_rl.envs.environment import Spaces
+from lit_rl.envs.registry import import_recipe
 from lit_rl.envs.task import Task
 from lit_rl.messages import UserError
+from lit_rl.networks.encoder import Encoder
 from lit_rl.networks.normalizer import RunningNormalizer
 from lit_rl.replay.n_step import as_input
 from lit_rl.runs.checkpoint import KEY
+from lit_rl.seeding import globals_untouched
 
 NEEDS = {
     "bounded": ("Box actions", ""),
@@ -26,7 +29,8 @@ NEEDS = {
     "vectors": ("vector observations", ""),
     "images": (
         "image observations",
-        "To flatten them on purpose, add gymnasium.wrappers.FlattenObservation to env_wrappers.",
+        "Give it an encoder, or to flatten them on purpose add "
+        "gymnasium.wrappers.FlattenObservation to env_wrappers.",
     ),
     "agents": ("several agents", ""),
     "one agent": ("a single agent", ""),
@@ -47,6 +51,7 @@ class Agent(StoredModule):
         env_wrappers: Sequence[str | dict[str, Any]] = (),
         max_episode_steps: int | None = None,
         normalize_obs: bool = False,
+        encoder: str | dict[str, Any] | None = None,
         **unknown: Any,
     ) -> None:
         """The task.
@@ -61,6 +66,8 @@ class Agent(StoredModule):
                 environment's own limit.
             normalize_obs: Standardise observations by their running mean and deviation, which
                 are saved with the policy.
+            encoder: Your own torch module, from observations to features, as an import path or
+                a mapping with class_path and init_args. Each network gets its own in front.
         """
         refuse_unknown(type(self).__name__, unknown, parameters_of(type(self)))
         if isinstance(env_wrappers, str) or not all(
@@ -78,7 +85,12 @@ class Agent(StoredModule):
             raise UserError("Name an environment: --model.env Pendulum-v1, or env= in Python.")
         else:
             self.spaces = self.task.probe()
+        self.has_encoder, self._encoder = encoder is not None, as_plain_data("encoder", encoder)
         self._refuse_unserved()
+        with globals_untouched():
+            first_encoder = self.make_encoder()
+        self.obs_size: int = getattr(first_encoder, "out_size", self.spaces.obs_shape[-1])
+        """The length of an observation after ``make_encoder``'s module."""
         if normalize_obs and self.spaces.obs_dtype != np.float32:
             raise UserError("normalize_obs is for vectors; images are scaled anyway. Leave it off.")
         self.normalizer: nn.Module = (
@@ -87,7 +99,7 @@ class Agent(StoredModule):
         self.normalize_obs = normalize_obs
 
     def _refuse_unserved(self) -> None:
-        needs = self.spaces.needs()
+        needs = self.spaces.needs() - ({"images"} if self.has_encoder else set())
         for need in sorted(needs - self.serves):
             able = sorted(cls.__name__ for cls in _algorithms(Agent) if needs <= cls.serves)
             what, fix = NEEDS[need]
@@ -100,10 +112,12 @@ class Agent(StoredModule):
                 )
             )
 
-    @property
-    def obs_size(self) -> int:
-        """The length of a vector observation, as the networks get it."""
-        return int(self.spaces.obs_shape[-1])
+    def make_encoder(self) -> nn.Module:
+        """A new module to put in front of a network: the user's ``encoder``, or the identity."""
+        if not self.has_encoder or self.spaces.agents:
+            return nn.Identity()
+        cls, arguments = import_recipe(self._encoder, "encoder")
+        return Encoder(cls, arguments, self.spaces.obs_shape, self.spaces.observations.brightest)
 
     @property
     def action_size(self) -> int:

@@ -22,6 +22,8 @@ from lit_rl.data.stream import Experience, ExperienceStream, Round, loader_over
 from lit_rl.envs.group import EnvGroup
 from lit_rl.envs.workers import WorkerPool
 from lit_rl.messages import UserError, say
+from lit_rl.networks.normalizer import RunningNormalizer
+from lit_rl.ranks import Ranks
 from lit_rl.runs.checkpoint import KEY
 from lit_rl.runs.progress import Progress, crossed
 from lit_rl.training import machine
@@ -29,7 +31,12 @@ from lit_rl.training.adam import Adam
 from lit_rl.training.descent import Descent
 from lit_rl.training.run import TrainingRun, say_finished
 from lit_rl.training.scoring import Scorer
-from lit_rl.training.trainer_setup import lift_epoch_cap, prepare_trainer, training_skipped
+from lit_rl.training.trainer_setup import (
+    lift_epoch_cap,
+    prepare_trainer,
+    ranks_of,
+    training_skipped,
+)
 
 Metrics = dict[str, Tensor]
 
@@ -115,7 +122,7 @@ class Algorithm(Agent, ABC):
         self.monitor = choice("monitor", monitor, self._episode_metrics())
 
         self.automatic_optimization = False
-        self.progress = Progress()
+        self.progress, self.ranks = Progress(), Ranks()
         self.statistics = TrainingStatistics()
         self.training_run: Any = None
         self.adams: dict[str, Adam] = {}
@@ -153,7 +160,7 @@ class Algorithm(Agent, ABC):
 
     def optimize(self, name: str, loss: Tensor) -> None:
         """Backward, clip and step, under any precision."""
-        self._descent.step(self.adams[name], loss)
+        self.descent.step(self.adams[name], loss)
 
     @property
     def variant_name(self) -> str:
@@ -162,6 +169,9 @@ class Algorithm(Agent, ABC):
 
     def extension_names(self) -> list[str]:
         return []
+
+    def obstacle_to_ranks(self) -> str | None:
+        return None
 
     def exploration_policy(
         self, obs: np.ndarray, memory: np.ndarray
@@ -205,14 +215,26 @@ class Algorithm(Agent, ABC):
 
     def _evaluate_for_training(self) -> dict[str, float] | None:
         self.training_run.check_finite()
-        metrics = self._scorer.score("training", self.training_run.is_interrupted)
-        if metrics is not None:
-            self.training_run.log(metrics)
-            monitored = metrics.get(self.monitor, self.trainer.callback_metrics.get(self.monitor))
-            self.progress.record_evaluation(
-                metrics, None if monitored is None else float(monitored)
-            )
+        interrupts = self.training_run.interrupts
+        # Every rank plays, so that none waits out a timeout; the first one's score counts.
+        scores = self.ranks.together(lambda: self._scorer.score("training", interrupts.is_pending))
+        if (metrics := scores[0]) is None or None in scores:
+            return None
+        self.training_run.log(metrics)
+        monitored = metrics.get(self.monitor, self.trainer.callback_metrics.get(self.monitor))
+        self.progress.record_evaluation(metrics, None if monitored is None else float(monitored))
         return metrics
+
+    def _join_ranks(self) -> None:
+        """Start from the first rank's seed and weights, and pool what normalisers see."""
+        self.ranks = ranks_of(self.trainer)
+        for module in self.modules():
+            if isinstance(module, RunningNormalizer):
+                module.pool = self.ranks.concatenate
+        if self.ranks.size > 1:
+            weights = {name: value.cpu() for name, value in self.state_dict().items()}
+            self.seed, weights = self.trainer.strategy.broadcast((self.seed, weights))
+            self.load_state_dict(weights)
 
     def release(self) -> None:
         """Close the environments, the workers and the run."""
@@ -241,6 +263,7 @@ class Algorithm(Agent, ABC):
         self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(self.num_threads or machine.automatic_threads(self.work_per_update()))
         machine.keep_freed_memory()
+        self._join_ranks()
         self._scorer = self._cleanup.enter_context(closing(Scorer(self)))
         self._cleanup.callback(delattr, self, "_scorer")
 
@@ -263,7 +286,7 @@ class Algorithm(Agent, ABC):
 
     def configure_optimizers(self) -> list[Adam]:
         self.adams = {name: Adam(**recipe) for name, recipe in self._adam_recipes.items()}
-        self._descent = Descent(self.trainer)
+        self.descent = Descent(self.trainer)
         return list(self.adams.values())
 
     def on_fit_start(self) -> None:
@@ -302,9 +325,9 @@ class Algorithm(Agent, ABC):
 
     def training_step(self, round: Round, batch_idx: int) -> None:
         progress, run = self.progress, self.training_run
-        if round.episodes:
-            progress.episodes += len(round.episodes)
-            self.statistics.add_episodes(round.episodes)
+        if episodes := self.ranks.join(round.episodes):
+            progress.episodes += len(episodes)
+            self.statistics.add_episodes(episodes)
         if self.lr_decay:
             done_before = min(1, (progress.steps - round.steps) / progress.schedule_steps)
             for optimizer in self.adams.values():
@@ -331,7 +354,8 @@ class Algorithm(Agent, ABC):
         metrics = self._evaluate_for_training() if fitting else self._scorer.score("validation")
         if metrics is None:  # interrupted: save and leave before anything looks for a score
             exit_if_interrupted(self)
-        self.log_dict(metrics or {}, logger=False if fitting else None, batch_size=episodes)
+        logger = False if fitting else None
+        self.log_dict(metrics or {}, logger=logger, batch_size=episodes, sync_dist=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

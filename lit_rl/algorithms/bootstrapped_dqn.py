@@ -125,15 +125,13 @@ class BootstrappedDQN(OffPolicy):
         self.add_optimizer("q", self.q, lr=positive("lr", lr), max_grad_norm=clip)
 
     def _make_heads(self, torso_gradient: float = 1.0) -> QHeads:
-        observations = self.spaces.observations
         return QHeads(
-            observations.shape,
+            (self.obs_size,) if self.has_encoder else self.spaces.obs_shape,
             self.hidden_sizes,
             self.action_size,
             num_heads=self.num_heads,
-            brightest=max(1.0, float(observations.space.high.max()))
-            if observations.is_image
-            else 1,
+            brightest=self.spaces.observations.brightest,
+            encoder=self.make_encoder(),
             torso_gradient=torso_gradient,
         )
 
@@ -226,6 +224,9 @@ class BootstrappedDQN(OffPolicy):
             max_length=int(self.ebu.max_length),
             targets_for=self.episode_targets,
         )
+
+    def obstacle_to_ranks(self) -> str | None:
+        return "With ebu each rank would update when it holds a whole episode" if self.ebu else None
 
     def extension_names(self) -> list[str]:
         names = [self.action_selection] * (self.action_selection != "sample")

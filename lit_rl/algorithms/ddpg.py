@@ -11,6 +11,7 @@ from torch import Tensor
 from lit_rl.algorithms.deterministic import DeterministicActorCritic
 from lit_rl.algorithms.transition_model import load_pretrained
 from lit_rl.arguments import extension
+from lit_rl.messages import UserError
 from lit_rl.networks.transition_vae import TransitionVAE
 from lit_rl.replay.augmentation import CEA, AugmentedSampler
 from lit_rl.replay.sampler import BatchSource
@@ -55,8 +56,12 @@ class DDPG(DeterministicActorCritic):
         )
         self.cea = extension("cea", cea, CEA)
         if self.cea:
-            width = self.cea.model_hidden_size
-            self.transition_model = TransitionVAE(self.obs_size, self.action_size, width)
+            if "images" in self.spaces.needs():
+                raise UserError(
+                    "cea models changes of vector observations, not images. Leave it off."
+                )
+            sizes = self.spaces.obs_shape[0], self.action_size, self.cea.model_hidden_size
+            self.transition_model = TransitionVAE(*sizes)
             self.add_optimizer("transition_model", self.transition_model, lr=self.cea.model_lr)
 
     def next_value(self, next_obs: Tensor) -> Tensor:
@@ -104,6 +109,9 @@ class DDPG(DeterministicActorCritic):
                 with torch.no_grad():
                     metrics["cea/held_out_error"] = model.error(action, change)
         return metrics
+
+    def obstacle_to_ranks(self) -> str | None:
+        return "With cea each rank would train its model at other moments" if self.cea else None
 
     def extension_names(self) -> list[str]:
         return super().extension_names() + ["cea"] * bool(self.cea)

@@ -47,11 +47,14 @@ class DeterministicActorCritic(OffPolicy):
         self.noise_std = within("noise_std", noise_std)
         if critic_hidden_sizes is None:
             critic_hidden_sizes = self.hidden_sizes * (2 if len(self.hidden_sizes) == 1 else 1)
-        self.actor = DeterministicActor(self.obs_size, self.hidden_sizes, self.action_size)
+        self.actor = DeterministicActor(
+            self.obs_size, self.hidden_sizes, self.action_size, self.make_encoder()
+        )
         self.critics = Critics(
             self.obs_size + self.action_size,
             layer_sizes("critic_hidden_sizes", critic_hidden_sizes),
             members=self.num_critics,
+            encoder=self.make_encoder(),
         )
         self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
         self.add_optimizer("critic", self.critics, lr=positive("critic_lr", critic_lr))
@@ -67,7 +70,10 @@ class DeterministicActorCritic(OffPolicy):
     def next_value(self, next_obs: Tensor) -> Tensor:
         """By the target networks, [batch]."""
 
-    def update(self, batch: Transitions) -> Metrics:
+    def update_options(self) -> dict[str, Any]:
+        return {"actor_too": (self.progress.updates + 1) % self.policy_delay == 0}
+
+    def update(self, batch: Transitions, actor_too: bool = True) -> Metrics:
         with torch.no_grad():
             target = batch.reward + batch.discount * self.next_value(batch.next_obs)
         losses, td_error = self.critics.loss(batch.obs, batch.action, target)  # [critic, batch]
@@ -75,7 +81,7 @@ class DeterministicActorCritic(OffPolicy):
         self.optimize("critic", critic_loss)
         metrics = {"loss/critic": critic_loss, "td_error": td_error}
 
-        if (self.progress.updates + 1) % self.policy_delay == 0:
+        if actor_too:
             metrics["loss/actor"] = -self.critics.first(batch.obs, self.actor(batch.obs)).mean()
             self.optimize("actor", metrics["loss/actor"])
             self.target_actor.follow(self.tau)

@@ -12,6 +12,7 @@ from lit_rl.algorithms.base import Metrics
 from lit_rl.algorithms.off_policy import OffPolicy
 from lit_rl.arguments import count, extension, positive, within
 from lit_rl.envs.team import ABSENT, CUT_SHORT
+from lit_rl.messages import UserError
 from lit_rl.networks.critics import Critics
 from lit_rl.networks.target import Target
 from lit_rl.networks.team_actors import RelationalActor, SeparateActors
@@ -91,6 +92,8 @@ class MADDPG(OffPolicy):
             snapshot_every=snapshot_every,
             **kwargs,
         )
+        if self.has_encoder:
+            raise UserError("encoder is for algorithms of a single agent. Leave it out.")
         self.tau = positive("tau", tau, 1)
         self.relational = extension("relational", relational, Relational)
         self.noise_scale = within("noise_scale", noise_scale)

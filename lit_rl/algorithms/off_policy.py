@@ -1,32 +1,37 @@
 """The base of the algorithms that learn from a replay."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from lit_rl.algorithms.base import Algorithm, Metrics
-from lit_rl.arguments import count, extension, positive
+from lit_rl.arguments import choice, count, extension, positive
 from lit_rl.data.collector import Collector
 from lit_rl.data.replay_experience import ReplayExperience
 from lit_rl.envs.group import EnvGroup
 from lit_rl.envs.workers import WorkerPool
 from lit_rl.messages import UserError
 from lit_rl.networks.normalizer import RunningNormalizer
+from lit_rl.replay.on_device import DeviceSampler, fits_on
 from lit_rl.replay.priorities import Prioritized, Proportional, Uniform
 from lit_rl.replay.recency import Everything
 from lit_rl.replay.sampler import BatchSource, Sampler
 from lit_rl.replay.storage import Layout, Replay
 from lit_rl.replay.transitions import Transitions
 from lit_rl.seeding import stream
+from lit_rl.training.capture import CapturedUpdate
 from lit_rl.training.machine import require_memory
 
 
 class OffPolicy(Algorithm):
     """Subclasses build networks and optimizers, and define ``act`` and ``update``."""
 
+    _captured_update: CapturedUpdate | None = None
     stores_memory = False
     """Whether batches bring the memory that the policy had when it acted."""
 
@@ -39,6 +44,7 @@ class OffPolicy(Algorithm):
         train_freq: int = 1,
         n_step: int = 1,
         prioritized: bool | Prioritized = False,
+        compile: bool | None = None,
         **kwargs: Any,
     ) -> None:
         """The replay.
@@ -51,6 +57,8 @@ class OffPolicy(Algorithm):
             train_freq: Steps that each environment takes between rounds of updates.
             n_step: Rewards summed in a target before it bootstraps.
             prioritized: Sample transitions by their TD error (Schaul et al. 2016).
+            compile: Trace the whole update and run it without Python: compiled to C++ on a CPU,
+                as a CUDA graph over a replay on the device on a GPU. By default off.
         """
         super().__init__(**kwargs)
         self.buffer_size = count("buffer_size", buffer_size)
@@ -64,6 +72,7 @@ class OffPolicy(Algorithm):
         self.train_freq = count("train_freq", train_freq)
         self.n_step = count("n_step", n_step)
         self.prioritized = extension("prioritized", prioritized, Prioritized)
+        self.compiles = bool(choice("compile", compile, (None, True, False)))
 
     @abstractmethod
     def update(self, batch: Transitions) -> Metrics:
@@ -73,11 +82,16 @@ class OffPolicy(Algorithm):
         [..., batch].
         """
 
+    def update_options(self) -> dict[str, Any]:
+        """Keyword arguments for the next ``update``, which may not read the run's counters."""
+        return {}
+
     def extension_names(self) -> list[str]:
         return [f"{self.n_step}step"] * (self.n_step > 1) + ["prioritized"] * bool(self.prioritized)
 
     def make_experience(self, envs: EnvGroup | WorkerPool, seed: int) -> ReplayExperience:
         replay = self._make_replay()
+        self._captured_update = CapturedUpdate(self) if self.compiles else None
         return ReplayExperience(
             collector=Collector(envs, self.num_envs, self.memory_size),
             policy=self._collection_policy,
@@ -87,17 +101,20 @@ class OffPolicy(Algorithm):
             train_freq=self.train_freq,
             learning_starts=self.learning_starts,
             updates_per_step=self.updates_per_step,
+            num_ranks=self.ranks.size,
         )
 
     def _make_replay(self) -> Replay:
         layout = Layout.of(self.spaces, self.memory_size if self.stores_memory else 0)
-        most_steps = max(self.total_steps, self.progress.steps) + self.train_freq * self.num_envs
-        capacity = min(self.buffer_size, most_steps)
-        require_memory(capacity, layout.bytes_per_transition)
+        most_steps = math.ceil(max(self.total_steps, self.progress.steps) / self.ranks.size)
+        capacity = min(self.buffer_size, most_steps + self.train_freq * self.num_envs)
+        require_memory(capacity, layout.bytes_per_transition * self.ranks.on_this_machine)
         return Replay(layout, capacity, self.num_envs)
 
     def make_batch_source(self, replay: Replay, generator: np.random.Generator) -> BatchSource:
-        return Sampler(
+        on_gpu = self.compiles and self.device.type == "cuda" and fits_on(self.device, replay)
+        sampler = partial(DeviceSampler, device=self.device) if on_gpu else Sampler
+        return sampler(
             replay,
             generator,
             batch_size=self.batch_size,
@@ -126,7 +143,8 @@ class OffPolicy(Algorithm):
             return self.exploration_policy(obs, memory)
         if self.stores_memory:
             _, memory = self.exploration_policy(obs, memory)
-        return self.spaces.random_actions(stream(self.seed, "warm-up", steps), len(obs)), memory
+        generator = stream(self.ranks.own_seed(self.seed), "warm-up", steps)
+        return self.spaces.random_actions(generator, len(obs)), memory
 
     def prepare(self, batch: Any) -> Any:
         """Move a batch to the device, and normalise it by today's statistics."""
@@ -140,9 +158,14 @@ class OffPolicy(Algorithm):
         return batch
 
     def learn(self, batch: Transitions) -> Mapping[str, torch.Tensor | float]:
-        metrics = self.update(self.prepare(batch))
+        update: Any = self._captured_update or self.update
+        metrics = update(self.prepare(batch), **self.update_options())
         if (td_error := metrics.pop("td_error", None)) is not None:
             self.training_run.experience.source.report(td_error)
         elif self.prioritized:
             raise UserError(f"prioritized needs {type(self).__name__}.update to return td_error.")
         return metrics
+
+    def release(self) -> None:
+        self._captured_update = None
+        super().release()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.arguments import count, extension, positive, within
@@ -85,11 +85,13 @@ class OnPolicy(Algorithm):
         self.gae_lambda = within("gae_lambda", gae_lambda, 0, 1)
         self.gsde = extension("gsde", gsde, GSDE)
         self.actor = self._make_actor(positive("initial_std", initial_std))
-        self.critic = orthogonal_mlp(self.obs_size, self.hidden_sizes, 1, gain=1.0)
+        self.critic = nn.Sequential(
+            self.make_encoder(), orthogonal_mlp(self.obs_size, self.hidden_sizes, 1, gain=1.0)
+        )
         self.return_normalizer = RunningNormalizer(()) if normalize_reward else None
 
     def _make_actor(self, std: float) -> StochasticActor:
-        sizes = (self.obs_size, self.hidden_sizes, self.action_size)
+        sizes = (self.make_encoder(), self.obs_size, self.hidden_sizes, self.action_size)
         discrete = self.spaces.actions.kind == "discrete"
         if self.gsde is None:
             return CategoricalActor(*sizes) if discrete else GaussianActor(*sizes, std)
@@ -108,7 +110,8 @@ class OnPolicy(Algorithm):
         return policy.sample() if explore else policy.mode()
 
     def value(self, obs: Tensor) -> Tensor:
-        return self.critic.forward(obs).squeeze(-1)
+        values: Tensor = self.critic(obs)
+        return values.squeeze(-1)
 
     def minibatches(self, batch: Samples) -> Iterator[Samples]:
         """``epochs`` shuffled passes, in parts of nearly equal size."""
@@ -139,8 +142,9 @@ class OnPolicy(Algorithm):
             newest_policy=lambda: self.actor.to_arrays(self.normalizer),
             pace=self.pace,
             progress=self.progress,
-            seed=self.seed,  # unlike the environments' seed, it is the same after a resume
+            seed=self.ranks.own_seed(self.seed),  # unlike the environments', the same on a resume
             gamma=self.gamma,
+            num_ranks=self.ranks.size,
         )
 
     def learn(self, batch: Rollout) -> dict[str, Tensor | float]:

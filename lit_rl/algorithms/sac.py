@@ -1,6 +1,7 @@
 """Soft Actor-Critic (Haarnoja et al. 2018), with extensions that combine freely."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -61,11 +62,12 @@ class SAC(OffPolicy):
 
         sizes = self.d2rl.deepen(self.hidden_sizes) if self.d2rl else self.hidden_sizes
         dense, critic_inputs = self.d2rl is not None, self.obs_size + self.action_size
-        self.actor = SquashedGaussianActor(self.obs_size, sizes, self.action_size, dense=dense)
-        self.critics = (
-            QuantileCritics(critic_inputs, sizes, self.iqn, members=2, dense=dense)
-            if self.iqn
-            else Critics(critic_inputs, sizes, members=2, dense=dense)
+        self.actor = SquashedGaussianActor(
+            self.obs_size, sizes, self.action_size, dense=dense, encoder=self.make_encoder()
+        )
+        critics = partial(QuantileCritics, settings=self.iqn) if self.iqn else Critics
+        self.critics = critics(
+            critic_inputs, sizes, members=2, dense=dense, encoder=self.make_encoder()
         )
         self.target_critics = Target(self.critics)
         entropy = -self.action_size if target_entropy is None else target_entropy
@@ -111,6 +113,9 @@ class SAC(OffPolicy):
             "sac/entropy": entropy,
             "td_error": td_error,
         }
+
+    def obstacle_to_ranks(self) -> str | None:
+        return "With ere each rank would update when its own episode ends" if self.ere else None
 
     def make_window(self) -> Everything:
         return RecentWindow(self.ere, self.progress.fraction_done) if self.ere else Everything()

@@ -17,6 +17,7 @@ from lit_rl.runs.checkpoint import FORMAT_VERSION, KEY, read_checkpoint
 from lit_rl.runs.folder import RunFolder
 from lit_rl.runs.launch import Launch
 from lit_rl.seeding import claim_seed, globals_untouched
+from lit_rl.training.trainer_setup import is_parallel, refuse_unsupported
 
 _being_loaded: ContextVar[dict[str, Any] | None] = ContextVar("being_loaded", default=None)
 
@@ -31,6 +32,15 @@ class StoredModule(LightningModule):
         self.run_dir: Path | None = None
         """The folder of the run that this model was last trained in or loaded from."""
         self._record_arguments()
+
+    def obstacle_to_ranks(self) -> str | None:
+        """Why this model cannot be trained data-parallel, if it cannot."""
+        return f"{type(self).__name__} trains in one process"
+
+    def refuse_unsupported(self, trainer: Any) -> None:
+        refuse_unsupported(trainer)
+        if is_parallel(trainer) and (obstacle := self.obstacle_to_ranks()):
+            raise UserError(f"{obstacle}. Set trainer.devices and num_nodes to 1.")
 
     def _record_arguments(self) -> None:
         given: dict[str, Any] = {}

@@ -71,7 +71,7 @@ class TRPO(OnPolicy):
 
     def update_actor(self, batch: Samples, max_kl: float) -> dict[str, Tensor | float]:
         """Maximise the surrogate E[pi(a|s) / pi_old(a|s) A], subject to E[KL] <= max_kl."""
-        parameters = list(self.actor.parameters())
+        parameters = [weight for weight in self.actor.parameters() if weight.requires_grad]
         advantage = standardize(batch.advantage)
         with torch.no_grad():
             old_policy, old_weights = self.actor(batch.obs), flatten(parameters)
@@ -107,6 +107,12 @@ class TRPO(OnPolicy):
         loss = mse_loss(self.value(batch.obs), batch.value_target)
         self.optimize("critic", loss)
         return {"loss/critic": loss.detach()}
+
+    def obstacle_to_ranks(self) -> str:
+        return (
+            "TRPO's conjugate gradient and line search need the whole rollout in one process; "
+            "num_workers collects it in parallel"
+        )
 
     def make_pace(self) -> FixedPace:
         if self.adapt is None:

@@ -11,6 +11,9 @@ class Interrupts:
         self.received: int | None = None
         self._previous: dict[signal.Signals, Any] = {}
 
+    def is_pending(self) -> bool:
+        return self.received is not None
+
     def listen(self) -> None:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):

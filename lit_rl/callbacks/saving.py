@@ -59,6 +59,7 @@ class RunKeeper(Checkpoint):
         if model.training_run is not None and not isinstance(exception, SystemExit):
             self._say_how_to_resume(model.training_run)
         model.release()
+        model.ranks.leave()
 
     def _save(self, model: Any) -> None:
         run, progress = model.training_run, model.progress

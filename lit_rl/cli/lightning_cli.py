@@ -18,7 +18,7 @@ from lit_rl.messages import UserError, say
 from lit_rl.runs.folder import DEFAULT_ROOT
 from lit_rl.runs.launch import Launch
 from lit_rl.seeding import SEED_RANGE
-from lit_rl.training.trainer_setup import PRECISIONS, refuse_unsupported
+from lit_rl.training.trainer_setup import PRECISIONS
 
 TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False}
 CHATTER = re.compile(r"[GTH]PU available: False|Restor(ing|ed all) states|Loaded model weights")
@@ -114,7 +114,9 @@ class RunCLI(LightningCLI):
             self.trainer = self.instantiate_trainer()
         except (ValueError, TypeError) as error:
             raise UserError(f"trainer: {error}") from error
-        refuse_unsupported(self.trainer)  # before Lightning starts a process for each device
+        self.model.refuse_unsupported(
+            self.trainer
+        )  # before Lightning starts a process for each device
 
     def before_validate(self) -> None:
         if not self.config.validate.ckpt_path:

@@ -20,6 +20,7 @@ class ReplayExperience(Experience):
     train_freq: int
     learning_starts: int
     updates_per_step: float
+    num_ranks: int = 1
     owed: float = 0.0
     """Updates earned and not yet made."""
 
@@ -28,7 +29,7 @@ class ReplayExperience(Experience):
 
     @property
     def steps_per_round(self) -> int:
-        return self.train_freq * self.store.num_envs
+        return self.train_freq * self.store.num_envs * self.num_ranks
 
     def begin(self) -> None:
         self.collector.begin()
@@ -38,10 +39,12 @@ class ReplayExperience(Experience):
         for _ in range(self.train_freq):
             time_step, ended = self.collector.step(self.policy, self.progress.steps)
             self.store.add(time_step)
-            self.progress.steps += self.store.num_envs
+            self.progress.steps += self.store.num_envs * self.num_ranks
             episodes += ended
         # Counted in the replay, so that one being refilled warms up again.
-        earning = min(self.steps_per_round, self.store.count - self.learning_starts)
+        earning = min(
+            self.steps_per_round, self.store.count * self.num_ranks - self.learning_starts
+        )
         self.owed += max(earning, 0) * self.updates_per_step
         updates = self.source.release(int(self.owed + 1e-6), self.train_freq, bool(episodes))
         self.owed -= updates

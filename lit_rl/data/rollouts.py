@@ -85,11 +85,16 @@ class RolloutExperience(Experience):
     progress: Progress
     seed: int
     gamma: float
+    num_ranks: int = 1
     running_return: Tensor = field(init=False)
 
     @property
     def steps_per_round(self) -> int:
-        return math.ceil(self.pace.batch_size / self.num_envs) * self.num_envs
+        return self._length * self.num_envs * self.num_ranks
+
+    @property
+    def _length(self) -> int:
+        return math.ceil(self.pace.batch_size / self.num_envs)
 
     def rounds_until_resize(self) -> int | None:
         return self.pace.iterations_until_change()
@@ -100,7 +105,7 @@ class RolloutExperience(Experience):
 
     def next_round(self) -> Round:
         began, steps = time.perf_counter(), self.steps_per_round
-        request = (self.newest_policy(), steps // self.num_envs, self.seed, self.progress.steps)
+        request = (self.newest_policy(), self._length, self.seed, self.progress.steps)
         arrays, endings = zip(*self.envs.map(play, *request), strict=True)
         obs, action, reward, next_obs, terminated, done = (
             torch.from_numpy(np.concatenate(parts, axis=1)) for parts in zip(*arrays, strict=True)

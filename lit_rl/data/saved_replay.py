@@ -16,7 +16,7 @@ class SavedReplay:
     def __init__(self, run: str | Path) -> None:
         path = RunFolder(Path(run)).last if Path(run).is_dir() else Path(run)
         checkpoint = read_checkpoint(path)
-        self._folder = path.parent / segments.FOLDER_NAME
+        self._folder = segments.folder_of(path.parent)
         self._manifest = checkpoint[KEY].get("run", {}).get("replay")
         if not self._manifest or not segments.is_present(self._folder, self._manifest):
             raise UserError(f"{run} has no replay. Name the whole folder of an off-policy run.")

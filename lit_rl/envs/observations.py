@@ -37,6 +37,12 @@ class Observations:
             self.shape = (spaces.flatdim(space),)
         self.dtype = np.dtype(np.uint8 if self.is_image else np.float32)
 
+    @property
+    def brightest(self) -> float:
+        """What scales an image to [0, 1]; 1 for vectors."""
+        image: Any = self.space
+        return max(1.0, float(image.high.max())) if self.is_image else 1.0
+
     def encode(self, observation: Any) -> np.ndarray:
         """A new array, so an environment may reuse its own."""
         if self.is_image:

@@ -136,3 +136,14 @@ def silenced_native_output() -> Iterator[None]:
         for descriptor, original in saved.items():
             os.dup2(original, descriptor)
             os.close(original)
+
+
+def import_recipe(entry: Any, argument: str) -> tuple[Any, dict[str, Any]]:
+    """What an import path, or a mapping with class_path and init_args, names, and its arguments."""
+    recipe = {"class_path": entry} if isinstance(entry, str) else entry
+    if not isinstance(recipe, dict) or set(recipe) - {"init_args"} != {"class_path"}:
+        raise UserError(
+            f"{argument} must be an import path, or a mapping with class_path and init_args, "
+            f"not {entry!r}."
+        )
+    return import_object(recipe["class_path"], argument), recipe.get("init_args") or {}

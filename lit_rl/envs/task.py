@@ -13,7 +13,7 @@ from lit_rl.envs.environment import Environment, Spaces
 from lit_rl.envs.minatar import MinAtarGame
 from lit_rl.envs.registry import (
     find_spec,
-    import_object,
+    import_recipe,
     make_from_spec,
     make_team,
     names_team_module,
@@ -95,18 +95,11 @@ class Task:
     def wrap(self, env: Any) -> Any:
         """Apply ``env_wrappers``, the first one innermost."""
         for entry in self.wrappers:
-            wrapper: Any = {"class_path": entry} if isinstance(entry, str) else entry
-            if not isinstance(wrapper, Mapping) or set(wrapper) - {"init_args"} != {"class_path"}:
-                raise UserError(
-                    "Each of env_wrappers must be an import path, or a mapping with class_path "
-                    f"and init_args, not {entry!r}."
-                )
-            make = import_object(wrapper["class_path"], "env_wrappers")
-            arguments = wrapper.get("init_args") or {}
+            make, arguments = import_recipe(entry, "env_wrappers: an entry")
             try:
                 inspect.signature(make).bind(env, **arguments)
             except TypeError as error:
-                raise UserError(f"env_wrappers: {wrapper['class_path']}: {error}.") from error
+                raise UserError(f"env_wrappers: {make.__name__}: {error}.") from error
             env = make(env, **arguments)
         return env
 

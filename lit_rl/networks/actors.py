@@ -14,14 +14,21 @@ ALMOST_ONE = 1 - 1e-6
 
 class SquashedGaussianActor(nn.Module):
     def __init__(
-        self, obs_size: int, hidden_sizes: Sequence[int], action_size: int, *, dense: bool = False
+        self,
+        obs_size: int,
+        hidden_sizes: Sequence[int],
+        action_size: int,
+        *,
+        dense: bool = False,
+        encoder: nn.Module,
     ) -> None:
         super().__init__()
+        self.encoder = encoder
         self.net = MLP(obs_size, hidden_sizes, 2 * action_size, dense=dense)
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and log standard deviation before the tanh, each [batch, action]."""
-        mean, log_std = self.net(obs).chunk(2, -1)
+        mean, log_std = self.net(self.encoder(obs)).chunk(2, -1)
         return mean, log_std.clamp(*LOG_STD_RANGE)
 
     def act(self, obs: Tensor, explore: bool) -> Tensor:
@@ -43,9 +50,12 @@ class SquashedGaussianActor(nn.Module):
 
 
 class DeterministicActor(nn.Module):
-    def __init__(self, obs_size: int, hidden_sizes: Sequence[int], action_size: int) -> None:
+    def __init__(
+        self, obs_size: int, hidden_sizes: Sequence[int], action_size: int, encoder: nn.Module
+    ) -> None:
         super().__init__()
+        self.encoder = encoder
         self.net = MLP(obs_size, hidden_sizes, action_size)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return torch.tanh(self.net(obs))
+        return torch.tanh(self.net(self.encoder(obs)))

@@ -4,10 +4,12 @@ Each environment gets a product of its own, so its actions do not depend, even i
 on which others share its process.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from lit_rl.networks.mlp import MLP
@@ -25,9 +27,10 @@ class ArrayPolicy(ABC):
     noise_lasts = 1
     """Steps for which one draw of noise is used."""
 
-    def __init__(self, net: MLP, normalizer: nn.Module) -> None:
+    def __init__(self, normalizer: nn.Module, encoder: nn.Module, net: MLP) -> None:
         linears = [layer for layer in net.modules() if isinstance(layer, nn.Linear)]
         *self.layers, self.head = [(_copy(one.weight.T), _copy(one.bias)) for one in linears]
+        self.encoder = None if isinstance(encoder, nn.Identity) else copy.deepcopy(encoder).cpu()
         self.moments = None
         if isinstance(normalizer, RunningNormalizer):
             self.moments = _copy(normalizer.mean), _copy(normalizer.std)
@@ -37,6 +40,9 @@ class ArrayPolicy(ABC):
         if self.moments is not None:
             mean, std = self.moments
             obs = np.minimum(np.maximum((obs - mean) / std, -CLIP), CLIP)
+        if self.encoder is not None:
+            with torch.no_grad():
+                obs = np.stack([self.encoder(torch.tensor(one)).numpy() for one in obs])
         features = obs[:, None]
         for weight, bias in self.layers:
             features = np.tanh(features @ weight + bias)
@@ -62,8 +68,8 @@ class CategoricalArrayPolicy(ArrayPolicy):
 
 
 class GaussianArrayPolicy(ArrayPolicy):
-    def __init__(self, net: MLP, normalizer: nn.Module, std: Tensor) -> None:
-        super().__init__(net, normalizer)
+    def __init__(self, normalizer: nn.Module, encoder: nn.Module, net: MLP, std: Tensor) -> None:
+        super().__init__(normalizer, encoder, net)
         self.std = _copy(std)
 
     def draw_noise(self, generator: np.random.Generator, draws: int) -> np.ndarray:
@@ -73,8 +79,10 @@ class GaussianArrayPolicy(ArrayPolicy):
 class StateDependentArrayPolicy(GaussianArrayPolicy):
     """The noise is the last features times a random matrix, [feature, action]."""
 
-    def __init__(self, net: MLP, normalizer: nn.Module, std: Tensor, noise_lasts: int) -> None:
-        super().__init__(net, normalizer, std)
+    def __init__(
+        self, normalizer: nn.Module, encoder: nn.Module, net: MLP, std: Tensor, noise_lasts: int
+    ) -> None:
+        super().__init__(normalizer, encoder, net, std)
         self.noise_lasts = noise_lasts
 
     def perturbation(self, features: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -17,15 +17,21 @@ class Critics(nn.Module):
     """Each estimates the expected return."""
 
     def __init__(
-        self, in_size: int, hidden_sizes: Sequence[int], *, members: int, dense: bool = False
+        self,
+        in_size: int,
+        hidden_sizes: Sequence[int],
+        *,
+        members: int,
+        dense: bool = False,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.members = members
+        self.members, self.encoder = members, encoder or nn.Identity()
         self.net = MLP(in_size, hidden_sizes, 1, members=members, dense=dense)
 
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         """Q(s, a), [critic, batch]."""
-        values: Tensor = self.net(torch.cat([obs, action], -1))
+        values: Tensor = self.net(torch.cat([self.encoder(obs), action], -1))
         return values.squeeze(-1)
 
     def first(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -33,9 +39,10 @@ class Critics(nn.Module):
         for its weights."""
         if self.members == 1:
             return self.forward(obs, action)
-        weights = {name: weight.detach()[:1] for name, weight in self.named_parameters()}
-        values: Tensor = torch.func.functional_call(self, weights, (obs, action), tie_weights=False)
-        return values
+        weights = {name: weight.detach()[:1] for name, weight in self.net.named_parameters()}
+        inputs = torch.cat([self.encoder(obs), action], -1)
+        values: Tensor = torch.func.functional_call(self.net, weights, inputs, tie_weights=False)
+        return values.squeeze(-1)
 
     def expected(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.forward(obs, action)
@@ -81,8 +88,10 @@ class QuantileCritics(nn.Module):
         *,
         members: int,
         dense: bool = False,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
+        self.encoder = encoder or nn.Identity()
         width, cosines = int(settings.head_size), int(settings.num_cosines)
         self.num_quantiles, self.kappa = int(settings.num_quantiles), settings.kappa
         self.trunk = Trunk(in_size, hidden_sizes, members=members, dense=dense)
@@ -101,7 +110,7 @@ class QuantileCritics(nn.Module):
 
     def quantiles(self, obs: Tensor, action: Tensor, levels: Tensor) -> Tensor:
         """Z(s, a, tau), [critic, level, batch]."""
-        features = self.narrow(self.trunk(torch.cat([obs, action], -1)))
+        features = self.narrow(self.trunk(torch.cat([self.encoder(obs), action], -1)))
         embedded = self.embedding(torch.cos(levels[:, None] * self.frequencies)).relu()
         mixed = (embedded[:, :, None] * features[:, None]).flatten(1, 2)
         values = in_float32(self.head, self.mixing(mixed).relu_())

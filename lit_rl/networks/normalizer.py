@@ -1,5 +1,7 @@
 """Standardising values by everything seen so far."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +18,8 @@ class RunningNormalizer(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
+        self.pool: Callable[[Tensor], Tensor] | None = None
+        """Adds the other ranks' values to ours."""
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("std", torch.ones(shape))
@@ -26,6 +30,7 @@ class RunningNormalizer(nn.Module):
 
     def observe(self, values: Tensor) -> None:
         """Add [batch, *shape] to the statistics (Welford's update, for a batch)."""
+        values = values if self.pool is None else self.pool(values)
         self.count.add_(len(values))
         before = values - self.mean
         self.mean.add_(before.sum(0) / self.count)

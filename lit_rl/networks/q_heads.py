@@ -45,9 +45,12 @@ class QHeads(nn.Module):
         num_heads: int,
         brightest: float = 255.0,
         torso_gradient: float = 1.0,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.torso_gradient, self.torso, size = torso_gradient, nn.Sequential(), obs_shape[0]
+        self.torso_gradient, size = torso_gradient, obs_shape[0]
+        self.torso = nn.Sequential()
+        self.encoder = encoder or nn.Identity()
         if len(obs_shape) > 1:
             self.torso.append(convolutions := ImageTorso(obs_shape, brightest))
             size = convolutions.out_size
@@ -58,7 +61,7 @@ class QHeads(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """Q, [head, batch, action]."""
-        features = self.torso(obs)
+        features = self.torso(self.encoder(obs))
         if features.requires_grad and self.torso_gradient != 1:
             features = features.detach().lerp(features, self.torso_gradient)  # the same values
         q: Tensor = self.heads(features)

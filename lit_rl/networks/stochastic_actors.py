@@ -47,8 +47,11 @@ def orthogonal_mlp(in_size: int, hidden_sizes: Sequence[int], out_size: int, gai
 
 
 class StochasticActor(nn.Module, ABC):
-    def __init__(self, obs_size: int, hidden_sizes: Sequence[int], action_size: int) -> None:
+    def __init__(
+        self, encoder: nn.Module, obs_size: int, hidden_sizes: Sequence[int], action_size: int
+    ) -> None:
         super().__init__()
+        self.encoder = encoder
         self.net = orthogonal_mlp(obs_size, hidden_sizes, action_size, gain=0.01)
 
     @abstractmethod
@@ -61,28 +64,33 @@ class StochasticActor(nn.Module, ABC):
 
 class CategoricalActor(StochasticActor):
     def forward(self, obs: Tensor) -> Categorical:
-        return Categorical(self.net(obs).log_softmax(-1))
+        return Categorical(self.net(self.encoder(obs)).log_softmax(-1))
 
     def to_arrays(self, normalizer: nn.Module) -> ArrayPolicy:
-        return CategoricalArrayPolicy(self.net, normalizer)
+        return CategoricalArrayPolicy(normalizer, self.encoder, self.net)
 
 
 class GaussianActor(StochasticActor):
     """One learned deviation for each action dimension, the same in every state."""
 
     def __init__(
-        self, obs_size: int, hidden_sizes: Sequence[int], action_size: int, std: float
+        self,
+        encoder: nn.Module,
+        obs_size: int,
+        hidden_sizes: Sequence[int],
+        action_size: int,
+        std: float,
     ) -> None:
-        super().__init__(obs_size, hidden_sizes, action_size)
+        super().__init__(encoder, obs_size, hidden_sizes, action_size)
         self.log_std = nn.Parameter(torch.full((action_size,), math.log(std)))
 
     def forward(self, obs: Tensor) -> Gaussian:
-        mean = self.net(obs)
+        mean = self.net(self.encoder(obs))
         # A copy, so that an old policy's distribution does not follow the weights.
         return Gaussian(mean, self.log_std.clone().expand_as(mean))
 
     def to_arrays(self, normalizer: nn.Module) -> ArrayPolicy:
-        return GaussianArrayPolicy(self.net, normalizer, self.log_std.exp())
+        return GaussianArrayPolicy(normalizer, self.encoder, self.net, self.log_std.exp())
 
 
 class StateDependentActor(StochasticActor):
@@ -93,14 +101,20 @@ class StateDependentActor(StochasticActor):
     """
 
     def __init__(
-        self, obs_size: int, hidden_sizes: Sequence[int], action_size: int, std: float, gsde: GSDE
+        self,
+        encoder: nn.Module,
+        obs_size: int,
+        hidden_sizes: Sequence[int],
+        action_size: int,
+        std: float,
+        gsde: GSDE,
     ) -> None:
-        super().__init__(obs_size, hidden_sizes, action_size)
+        super().__init__(encoder, obs_size, hidden_sizes, action_size)
         width, self.resample_every = hidden_sizes[-1], int(gsde.resample_every)
         self.log_std = nn.Parameter(torch.full((width, action_size), math.log(std / width**0.5)))
 
     def forward(self, obs: Tensor) -> Gaussian:
-        features = self.net.trunk(obs)
+        features = self.net.trunk(self.encoder(obs))
         with torch.autocast(obs.device.type, enabled=False):
             variance = features.to(self.log_std.dtype).square() @ (2 * self.log_std).exp()
         mean = in_float32(self.net.head, features)
@@ -108,4 +122,6 @@ class StateDependentActor(StochasticActor):
 
     def to_arrays(self, normalizer: nn.Module) -> ArrayPolicy:
         std = self.log_std.exp()
-        return StateDependentArrayPolicy(self.net, normalizer, std, self.resample_every)
+        return StateDependentArrayPolicy(
+            normalizer, self.encoder, self.net, std, self.resample_every
+        )

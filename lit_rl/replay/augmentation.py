@@ -12,7 +12,7 @@ from torch import Tensor
 from lit_rl.arguments import count, positive
 from lit_rl.functional.counterfactuals import most_different_actions, nearest
 from lit_rl.networks.transition_vae import TransitionVAE
-from lit_rl.replay.n_step import as_input, gather
+from lit_rl.replay.n_step import as_input
 from lit_rl.replay.priorities import Uniform
 from lit_rl.replay.sampler import Sampler
 from lit_rl.replay.storage import Replay
@@ -171,7 +171,7 @@ class AugmentedSampler(Sampler):
         self.drawn_generated = rows = imagined.draw(generator, 0, self.num_generated, size)
         weight = real.weights(np.concatenate([real.of(self.drawn), imagined.of(rows)]))
 
-        batch = gather(self.replay, self.drawn, weight, self.gamma, self.n_step)
+        batch = self.gather(self.drawn, weight)
         extra = {name: field[rows] for name, field in self.generated.items()}
         extra["discount"] = np.float32(self.gamma) * ~extra.pop("terminated")
         joined = {k: torch.cat([getattr(batch, k), torch.from_numpy(v)]) for k, v in extra.items()}

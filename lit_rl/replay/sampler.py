@@ -68,7 +68,10 @@ class Sampler(BatchSource):
         """A batch of the transitions from position ``start`` on."""
         self.drawn = self.priorities.draw(self.generator, start, self.replay.count, self.batch_size)
         weight = self.priorities.weights(self.priorities.of(self.drawn))
-        return gather(self.replay, self.drawn, weight, self.gamma, self.n_step)
+        return self.gather(self.drawn, weight)
+
+    def gather(self, positions: np.ndarray, weight: np.ndarray) -> Transitions:
+        return gather(self.replay, positions, weight, self.gamma, self.n_step)
 
     def report(self, td_error: Tensor) -> None:
         if self.priorities.learns:

@@ -14,11 +14,14 @@ from lit_rl.files import atomic_write
 from lit_rl.messages import UserError
 from lit_rl.replay.storage import Replay
 
-FOLDER_NAME = "replay"
 SEGMENT_BYTES = 8 * 2**20
 
 Manifest = dict[str, Any]
 """``first`` and ``count`` of the replay, and its ``segments`` as [start, stop] pairs."""
+
+
+def folder_of(checkpoints: Path, rank: int = 0) -> Path:
+    return checkpoints / (f"replay-rank{rank}" if rank else "replay")
 
 
 def _path(folder: Path, start: int, stop: int) -> Path:

@@ -1,5 +1,6 @@
 """Adam that takes gradients straight to the fused kernel."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,9 +18,11 @@ class Adam(torch.optim.Adam):
         eps: float = 1e-8,
         max_grad_norm: float | None = None,
     ) -> None:
-        super().__init__(parameters, lr=lr, eps=eps, fused=True)
+        super().__init__(parameters, lr=lr, eps=eps)
         self.initial_lr, self.max_grad_norm = lr, max_grad_norm
         self.parameters: list[Tensor] = self.param_groups[0]["params"]
+        # A tensor, so that a captured update follows its schedule.
+        self.lr = torch.tensor(lr, device=self.parameters[0].device)
         for parameter in self.parameters:
             self.state[parameter] = {
                 "step": torch.zeros((), device=parameter.device),
@@ -29,15 +32,12 @@ class Adam(torch.optim.Adam):
         self._collect_state()
 
     def _collect_state(self) -> None:
-        self.steps, self.means, self.squares = (
-            [self.state[parameter][key] for parameter in self.parameters]
-            for key in ("step", "exp_avg", "exp_avg_sq")
-        )
-        # Views of one tensor, so that one addition counts a step for all.
-        self._all_steps = torch.stack(self.steps)
-        self.steps = list(self._all_steps.unbind())
-        for parameter, step in zip(self.parameters, self.steps, strict=True):
-            self.state[parameter]["step"] = step
+        states = [self.state[parameter] for parameter in self.parameters]
+        self.means = [state["exp_avg"] for state in states]
+        self.squares = [state["exp_avg_sq"] for state in states]
+        self.count = states[0]["step"].to(self.lr.device)
+        for state in states:
+            state["step"] = self.count  # one tensor, so that one addition counts for all
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Restore the moments but keep today's settings, so that an override takes effect."""
@@ -46,6 +46,11 @@ class Adam(torch.optim.Adam):
 
     def scale_lr(self, factor: float) -> None:
         self.param_groups[0]["lr"] = self.initial_lr * factor
+        self.lr.fill_(self.initial_lr * factor)
+
+    def tensors(self) -> list[Tensor]:
+        """All that ``apply`` uses, but for the parameters."""
+        return [self.lr, self.count, *self.means, *self.squares]
 
     def clip(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
         if self.max_grad_norm is None:
@@ -55,10 +60,14 @@ class Adam(torch.optim.Adam):
             list(gradients), (self.max_grad_norm / (norm + 1e-6)).clamp(max=1)
         )
 
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """From the parameters' ``grad``, as a loss scaler calls it."""
+        self.apply([parameter.grad for parameter in self.parameters])  # type: ignore[misc]
+
     def apply(self, gradients: Sequence[Tensor]) -> None:
         group = self.param_groups[0]
         with torch.no_grad():
-            self._all_steps.add_(1)
+            self.count.add_(1)
             torch._fused_adam_(
                 self.parameters,
                 # The kernel reads raw memory, and autograd may hand back a transposed view.
@@ -66,8 +75,8 @@ class Adam(torch.optim.Adam):
                 self.means,
                 self.squares,
                 [],
-                self.steps,
-                lr=group["lr"],
+                [self.count] * len(gradients),
+                lr=self.lr,
                 beta1=group["betas"][0],
                 beta2=group["betas"][1],
                 weight_decay=group["weight_decay"],
@@ -75,3 +84,33 @@ class Adam(torch.optim.Adam):
                 amsgrad=False,
                 maximize=False,
             )
+
+
+def _in_plain_ops(
+    parameters: list[Tensor],
+    gradients: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    largest_squares: list[Tensor],
+    steps: list[Tensor],
+    *,
+    lr: Tensor,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    **unused: Any,
+) -> None:
+    """The fused kernel's step, in a form that a compiler can merge with the backward pass."""
+    step_size = lr / -torch.expm1(steps[0] * math.log(beta1))
+    correction = (-torch.expm1(steps[0] * math.log(beta2))).rsqrt()
+    # Stacking makes the compiler work these out once, and not for every weight.
+    step_size, correction = torch.stack([step_size, correction])
+    for parameter, gradient, mean, square in zip(
+        parameters, gradients, means, squares, strict=True
+    ):
+        mean.mul_(beta1).add_(gradient, alpha=1 - beta1)
+        square.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
+        parameter.sub_(step_size * mean / (square.sqrt() * correction + eps))
+
+
+ADAM_IN_PLAIN_OPS = {torch.ops.aten._fused_adam_.tensor_lr: _in_plain_ops}

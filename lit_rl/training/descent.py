@@ -8,11 +8,12 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from lit_rl.training.adam import Adam
+from lit_rl.training.trainer_setup import ranks_of
 
 
 class Descent:
     def __init__(self, trainer: Trainer) -> None:
-        self.trainer = trainer
+        self.trainer, self.ranks = trainer, ranks_of(trainer)
         self.scaler = getattr(trainer.precision_plugin, "scaler", None)
         self.mixed = trainer.precision.endswith("mixed")
         self.listeners = [
@@ -23,12 +24,21 @@ class Descent:
             is not Callback.on_before_optimizer_step
         ]
 
+    def obstacle_to_tracing(self) -> str | None:
+        if self.scaler is not None:
+            return "16-mixed checks each gradient on the host (bf16-mixed does not)"
+        if self.listeners:
+            return f"{type(self.listeners[0]).__name__} watches each optimizer step"
+        return "gradients are averaged over ranks" if self.ranks.size > 1 else None
+
     def step(self, optimizer: Adam, loss: Tensor) -> None:
         """Only this optimizer's parameters get gradients: a critic's cost an actor nothing."""
         with torch.autocast(loss.device.type, enabled=False) if self.mixed else nullcontext():
             if self.scaler is not None:
                 loss = self.scaler.scale(loss)
-            gradients = torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
+            gradients = self.ranks.average(
+                torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
+            )
             if self.scaler is None and not self.listeners:
                 optimizer.apply(optimizer.clip(gradients))
             else:

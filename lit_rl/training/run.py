@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import torch
 
 from lit_rl.callbacks.interrupts import Interrupts
@@ -26,6 +28,8 @@ from lit_rl.training.trainer_setup import TrainerClock
 if TYPE_CHECKING:
     from lit_rl.algorithms.base import Algorithm
 
+Result = TypeVar("Result")
+
 
 class TrainingRun:
     """Whatever can be refused is tried before a folder is made. ``cleanup`` closes it all."""
@@ -34,6 +38,7 @@ class TrainingRun:
         self, model: Algorithm, cleanup: ExitStack, checkpoint: Path | None, saved: Any
     ) -> None:
         self.model, self.trainer, self.progress = model, model.trainer, model.progress
+        self.ranks = model.ranks
         self.folder: RunFolder | None = None
         self.state_being_saved: dict[str, Any] | None = None
         self._manifest: segments.Manifest | None = None
@@ -46,23 +51,37 @@ class TrainingRun:
         else:
             self._begin()
         if self.folder is None and not self.trainer.fast_dev_run:
-            self._take(self._new_folder())
+            self._take(self._on_first_rank(self._new_folder))
             self.progress.forget_best()
             self.progress.evaluated_at = -1
         if self.progress.monitor != model.monitor:
             self.progress.forget_best()
             self.progress.monitor = model.monitor
-        with self._writing():
-            self._open_records()
+        if self.folder is not None:
+            model.run_dir = self.folder.path
+            self._on_first_rank(self._open_records)
         self.clock = TrainerClock(self.trainer, self.progress.steps)
         cleanup.callback(self.clock.release)
         self._began = time.monotonic() - self.progress.seconds
         self.logged_at = self.progress.steps
         self.restart_speed_clock()
 
+    def _on_first_rank(self, task: Callable[[], Result]) -> Result:
+        """The first rank keeps the folder. The others get its result, or its refusal."""
+
+        def attempt() -> Any:
+            with self._writing():
+                return None if self.ranks.index else task()
+
+        result: Result = self.ranks.together(attempt)[0]
+        return result
+
+    def _stream(self, purpose: str) -> np.random.Generator:
+        return stream(self.ranks.own_seed(self.model.seed), purpose, self.progress.steps)
+
     def _open_experience(self) -> None:
         model = self.model
-        seed = draw_seed(stream(model.seed, "experience", self.progress.steps))
+        seed = draw_seed(self._stream("experience"))
         plan = GroupPlan(model.task, model.num_envs, seed, model.log_info_keys)
         self.envs = open_envs(plan, model.num_workers)
         self._cleanup.callback(self.envs.close)
@@ -71,7 +90,7 @@ class TrainingRun:
     def _begin(self) -> None:
         self.progress.schedule_steps = self.progress.schedule_steps or self.model.total_steps
         self._open_experience()
-        seed_globals(stream(self.model.seed, "training", self.progress.steps))
+        seed_globals(self._stream("training"))
         self.experience.begin()
         if self.progress.steps:
             refill = " It refills the replay with the loaded policy." * bool(
@@ -83,24 +102,29 @@ class TrainingRun:
             )
 
     def _resume(self, checkpoint: Path, saved: dict[str, Any]) -> None:
-        folder = RunFolder.holding(checkpoint)
-        replay_folder, manifest = (
-            checkpoint.resolve().parent / segments.FOLDER_NAME,
-            saved["replay"],
-        )
+        of_ranks = [saved, *saved["other_ranks"]]
+        if len(of_ranks) != self.ranks.size:
+            raise UserError(
+                f"This run has the environments and replay of {len(of_ranks)} rank(s), so it cannot "
+                f"resume on {self.ranks.size}. Keep trainer.devices and num_nodes as they were, or "
+                "fit from best.ckpt to go on with its weights alone."
+            )
+        saved, folder = of_ranks[self.ranks.index], RunFolder.holding(checkpoint)
+        replay_folder = segments.folder_of(checkpoint.resolve().parent, self.ranks.index)
+        manifest = saved["replay"]
         in_place = folder is not None and checkpoint.name == folder.last.name
         if in_place and not self.trainer.fast_dev_run:
             assert folder is not None
             self._take(folder)  # before reading the replay, which its owner may be changing
-        if manifest is not None and not segments.is_present(replay_folder, manifest):
+        if self.ranks.any(bool(manifest) and not segments.is_present(replay_folder, manifest)):
             if self.folder is not None:
                 self.folder.unlock()
                 self.folder = None
             return self._begin()
         self.model.seed = saved["seed"]
         self._open_experience()
-        if self.experience.replay is not None:
-            segments.load_replay(self.experience.replay, replay_folder, manifest)
+        if (replay := self.experience.replay) is not None:
+            self.ranks.together(lambda: segments.load_replay(replay, replay_folder, manifest))
         self.experience.load_state_dict(saved["experience"])
         self.model.statistics.load_state_dict(saved["statistics"])
         restore_global_states(saved["generators"])
@@ -116,14 +140,12 @@ class TrainingRun:
         return RunFolder.create(root, self.model.task.name, launch.name or self.model.variant_name)
 
     def _take(self, folder: RunFolder) -> None:
-        folder.lock()
+        self._on_first_rank(folder.lock)
         self._cleanup.callback(folder.unlock)
         self.folder = folder
 
     def _open_records(self) -> None:
-        if self.folder is None:
-            return
-        self.model.run_dir = self.folder.path
+        assert self.folder is not None
         self.folder.write_config(self.model.config())
         loggers = self.trainer.loggers
         if loggers and isinstance(loggers[-1], MetricsLogger):
@@ -131,11 +153,12 @@ class TrainingRun:
             loggers.insert(-1, EventsLogger(self.folder.path, self.progress.steps))
 
     def is_interrupted(self) -> bool:
-        return self.interrupts.received is not None
+        """On any rank: they stop together."""
+        return self.ranks.any(self.interrupts.is_pending())
 
     def exit_status(self) -> int:
         """What a shell reports for a process that the signal ended."""
-        return 128 + (self.interrupts.received or 0)
+        return 128 + (self.interrupts.received or signal.SIGTERM)
 
     def restart_speed_clock(self) -> None:
         """So that the logged speed leaves out evaluating and saving."""
@@ -199,19 +222,19 @@ class TrainingRun:
             self._save_last(self.folder)
 
     def _save_last(self, folder: RunFolder) -> None:
-        replay, replay_folder = self.experience.replay, folder.checkpoints / segments.FOLDER_NAME
-        manifest = None
+        replay, manifest = self.experience.replay, None
+        replay_folder = segments.folder_of(folder.checkpoints, self.ranks.index)
         if replay is not None:
             manifest = segments.save_replay(replay, replay_folder, self._manifest)
-        self.state_being_saved = pack(
-            {
-                "seed": self.model.seed,
-                "replay": manifest,
-                "experience": self.experience.state_dict(),
-                "statistics": self.model.statistics.state_dict(),
-                "generators": global_states(),
-            }
-        )
+        own = {
+            "seed": self.model.seed,
+            "replay": manifest,
+            "experience": self.experience.state_dict(),
+            "statistics": self.model.statistics.state_dict(),
+            "generators": global_states(),
+        }
+        first, *others = self.ranks.gather(own)
+        self.state_being_saved = pack({**first, "other_ranks": others})
         try:
             self.trainer.save_checkpoint(folder.last, weights_only=False)
         finally:
@@ -232,9 +255,8 @@ class TrainingRun:
             "evaluation": progress.evaluation,
             "finished": self.model.is_finished,
         }
-        if self.folder is not None:
-            with self._writing():
-                self.folder.write_summary(summary)
+        if (folder := self.folder) is not None:
+            self._on_first_rank(lambda: folder.write_summary(summary))
         self.restart_speed_clock()
 
 

@@ -23,18 +23,18 @@ if TYPE_CHECKING:
 
 class Scorer:
     def __init__(self, model: Algorithm) -> None:
-        self.model = model
-        if model.render:
-            check_can_render(model.render)
+        self.model, self.render = model, None if model.ranks.index else model.render
+        if self.render:
+            check_can_render(self.render)
         with globals_untouched():
-            self.environment = model.task.open(evaluation=True, render=bool(model.render))
+            self.environment = model.task.open(evaluation=True, render=bool(self.render))
         if self.environment.spaces.to_data() != model.spaces.to_data():
             self.close()
             raise UserError(
                 f"The env {model.task.name} has {self.environment.spaces}, but the model was made "
                 f"for {model.spaces}. Use an environment with the same spaces."
             )
-        if model.render:
+        if self.render:
             self._try_drawing()
         self.evaluator = Evaluator(
             self.environment,
@@ -57,7 +57,7 @@ class Scorer:
         model = self.model
         # In float32, as predict acts.
         with torch.autocast(model.device.type, enabled=False), ExitStack() as stack:
-            screen = stack.enter_context(closing(self._screen(stage))) if model.render else None
+            screen = stack.enter_context(closing(self._screen(stage))) if self.render else None
             seeds = stream(model.seed, "evaluation", stage)
             try:
                 return self.evaluator.run(model.eval_episodes, seeds, screen, interrupted)

@@ -9,10 +9,12 @@ from typing import Any
 from lightning.pytorch.callbacks import ModelCheckpoint, RichProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.strategies import DDPStrategy
 
 from lit_rl.callbacks.progress_bar import StepProgress
 from lit_rl.callbacks.saving import RunKeeper
 from lit_rl.messages import UserError
+from lit_rl.ranks import Ranks
 from lit_rl.runs.checkpoint import DurableCheckpointIO
 from lit_rl.runs.loggers import EventsLogger, MetricsLogger
 from lit_rl.runs.progress import crossed
@@ -23,6 +25,7 @@ ADVICE_FOR_DATASETS = (
     ".*does not have many workers",
     "Your `IterableDataset` has `__len__` defined",
     "The number of training batches .* is smaller than the logging interval",
+    r"Found \d+ module\(s\) in eval mode",  # an encoder always is
     r".*isinstance\(treespec, LeafSpec\)",
 )
 
@@ -39,9 +42,13 @@ def lift_epoch_cap(trainer: Any) -> None:
 
 def prepare_trainer(trainer: Any) -> None:
     """Swap Lightning's default bar, checkpoints and logger for ours. The user's own stay."""
-    refuse_unsupported(trainer)
+    trainer.lightning_module.refuse_unsupported(trainer)
     for message in ADVICE_FOR_DATASETS:
         warnings.filterwarnings("ignore", message=message)
+    if isinstance(trainer.strategy, DDPStrategy):
+        # Descent averages the gradients. torch's wrapper would not see autograd.grad's.
+        trainer.strategy.configure_ddp = lambda: None  # type: ignore[method-assign]
+        trainer._accelerator_connector.use_distributed_sampler = False
     trainer.num_sanity_val_steps = 0
     trainer.reload_dataloaders_every_n_epochs = 1
     trainer.fit_loop._combined_loader = None  # of an earlier fit
@@ -59,13 +66,26 @@ def prepare_trainer(trainer: Any) -> None:
         trainer.loggers = [*theirs, MetricsLogger()]
 
 
+def is_parallel(trainer: Any) -> bool:
+    """Known before the processes are started, unlike ``world_size``."""
+    return bool(trainer.num_devices * trainer.num_nodes > 1)
+
+
+def ranks_of(trainer: Any) -> Ranks:
+    return Ranks(
+        trainer.global_rank, trainer.world_size, trainer.num_devices, trainer.strategy.root_device
+    )
+
+
 def refuse_unsupported(trainer: Any) -> None:
     if trainer.precision not in PRECISIONS:
         raise UserError(
             f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {trainer.precision}."
         )
-    if trainer.num_devices * trainer.num_nodes > 1:
-        raise UserError("Training runs on one device. Set trainer.devices and num_nodes to 1.")
+    if is_parallel(trainer) and not isinstance(trainer.strategy, DDPStrategy):
+        raise UserError(
+            f"On several devices trainer.strategy must be ddp, not {type(trainer.strategy).__name__}."
+        )
     if trainer.val_check_interval != 1.0 or trainer.check_val_every_n_epoch not in (1, NEVER):
         raise UserError(
             "Evaluation is timed in environment steps: set eval_every on the model, in place of "

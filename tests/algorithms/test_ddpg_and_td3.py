@@ -44,7 +44,9 @@ def test_two_updates_match_the_textbook(algorithm):
     )
     for update in range(2):
         torch.manual_seed(update)
-        model.update(Transitions(obs, action, reward, discount, next_obs, weight))
+        model.update(
+            Transitions(obs, action, reward, discount, next_obs, weight), **model.update_options()
+        )
         model.progress.updates += 1
 
         torch.manual_seed(update)

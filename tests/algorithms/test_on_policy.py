@@ -208,7 +208,7 @@ def test_workers_in_mid_rollout_do_not_outlive_a_killed_run():
 class BreakCritic(Callback):
     def on_train_batch_start(self, trainer, model, *args):
         if model.progress.steps == 96:
-            model.critic.head.bias.data.fill_(torch.nan)
+            model.critic[-1].head.bias.data.fill_(torch.nan)
 
 
 @both

@@ -48,7 +48,7 @@ def test_the_first_step_of_a_rollout_starts_from_the_policy_that_acted():
 def test_lr_is_the_size_of_adams_first_step_unless_clipping_leaves_nothing():
     def step(**arguments):
         model = fit(small(PPO, total_steps=48, minibatch_size=48, epochs=1, lr=0.03, **arguments))
-        return model.critic.head.bias.abs().item()
+        return model.critic[-1].head.bias.abs().item()
 
     assert step(max_grad_norm=None) == pytest.approx(0.03, rel=1e-3)
     assert step(max_grad_norm=1e-8) < 1e-4

@@ -93,12 +93,12 @@ def test_the_policy_step_is_in_full_precision_under_mixed_precision():
     )
     assert logged(full, "trpo/kl")[48] > 0
     assert torch.equal(actor_weights(full), actor_weights(mixed))
-    assert not torch.equal(full.critic.head.weight, mixed.critic.head.weight)
+    assert not torch.equal(full.critic[-1].head.weight, mixed.critic[-1].head.weight)
 
 
 def test_critic_lr_is_the_size_of_adams_first_step():
     model = fit(small(TRPO, total_steps=48, minibatch_size=48, epochs=1, critic_lr=0.03))
-    assert model.critic.head.bias.abs().item() == pytest.approx(0.03)
+    assert model.critic[-1].head.bias.abs().item() == pytest.approx(0.03)
 
 
 def test_each_iteration_is_logged_with_the_sizes_that_adapt_chose(monkeypatch):

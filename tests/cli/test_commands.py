@@ -151,7 +151,7 @@ def test_what_print_config_prints_can_be_run(capsys):
         (fit_command(env="LunarLander-v2"), "LunarLander-v3"),
         (fit_command("--trainer.precision", "8"), "bf16-mixed"),
         (fit_command("--trainer.accelerator", "abacus"), "abacus"),
-        (fit_command("--trainer.devices", 2), "one device"),
+        (fit_command("--trainer.devices", 2, ere=True), "With ere each rank"),
         (fit_command("--trainer.gradient_clip_val", 1), "gradient_clip_val"),
         (fit_command(env=FAULTY, env_kwargs={"fault": "shape", "at": 1}), "(5,)"),
     ],
