@@ -27,6 +27,7 @@ LOCAL_ENVIRONMENT = {
 def import_ray(address: str) -> Any:
     if address == LOCAL:
         os.environ.update(LOCAL_ENVIRONMENT)
+        os.environ.setdefault("RAY_worker_niceness", "0")  # at 15, a busy machine starves runs
     return import_extra("ray", "ray", "sweep --ray")
 
 
