@@ -119,7 +119,7 @@ class WholePolicy(nn.Module):
         return (*actions, state) if STATE in inputs else actions
 
     def _stack_team(self, encoded: list[Tensor], present: Tensor) -> Tensor:
-        width = self.model.obs_size - 1
+        width = self.model.spaces.obs_shape[-1] - 1
         rows = torch.stack([pad(row, (0, width - row.shape[1])) for row in encoded], 1)
         return torch.where(present[..., None], pad(rows, (0, 1), value=ACTING), 0.0)
 

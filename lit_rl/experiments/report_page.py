@@ -140,8 +140,8 @@ def cautions(comparison: Comparison) -> Iterator[str]:
         )
     if short := [f"{one.missing_seeds} in {one.letter}" for one in variants if one.missing_seeds]:
         yield (
-            f"Unfinished or unreadable seeds: {', '.join(short)}. If those runs stopped because they were going "
-            "badly, the scores here are too high."
+            f"Unfinished or unreadable seeds: {', '.join(short)}. If those runs stopped "
+            "because they were going badly, the scores here are too high."
         )
     differing = differing_keys(variants)
     if ("total_steps",) in differing or ("total_episodes",) in differing:

@@ -15,7 +15,7 @@ WATCHING = (
     *("checkpoint_every", "snapshot_every", "render", "render_fps"),
 )
 SPEED_ONLY = ("num_threads", "num_workers", "compile")
-TRAINER_DEFAULTS = {"precision": "32-true", "devices": 1, "num_nodes": 1}
+TRAINER = {"precision": "32-true", "devices": 1, "num_nodes": 1}
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 Settings = dict[tuple[str, ...], Any]
@@ -34,7 +34,7 @@ def learning_settings(
                 complete[name] = _field_defaults(settings) | ({} if value is True else value)
             elif value is None:
                 complete[name] = False
-    own = {name: trainer.get(name) or default for name, default in TRAINER_DEFAULTS.items()}
+    own: dict[str, Any] = {key: trainer.get(key) or usual for key, usual in TRAINER.items()}
     own["precision"] = PRECISION_NAMES.get(str(own["precision"]), own["precision"])
     if isinstance(own["devices"], list):
         own["devices"] = len(own["devices"])

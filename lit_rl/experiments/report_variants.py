@@ -147,13 +147,14 @@ def _traits(
     settings: Settings, differing: list[tuple[str, ...]], defaults: Settings
 ) -> list[tuple[str, Any]]:
     """What is off goes unsaid. So do defaults where several settings differ, to stay short."""
-    traits = []
+    traits = {}
     for keys in differing:
         value = settings.get(keys, False)
         usual = len(differing) > 1 and keys in defaults and defaults[keys] == value
         if value is True or not (value is False or usual or value == []):
-            traits.append((".".join(keys), value))
-    return traits
+            traits[keys] = value
+    implied = {keys[:depth] for keys in traits for depth in range(1, len(keys))}
+    return [(".".join(keys), value) for keys, value in traits.items() if keys not in implied]
 
 
 def _rank(traits: list[tuple[str, Any]]) -> tuple[Any, ...]:

@@ -23,19 +23,29 @@ def assert_export_matches(checkpoint_path):
     that does much the same whatever it sees.
     """
     with tempfile.TemporaryDirectory() as folder:
-        checkpoint, out = Path(folder, "perturbed.ckpt"), Path(folder, "policy.onnx")
+        checkpoint, out = Path(folder, "perturbed.ckpt"), Path(folder, "new", "policy.onnx")
         save_perturbed(checkpoint_path, checkpoint)
         main(["export", "--ckpt_path", str(checkpoint), "--out", str(out)])
-        assert sorted(Path(folder).iterdir()) == [checkpoint, out]
+        assert list(out.parent.iterdir()) == [out]
+        assert b'.py"' not in out.read_bytes(), "a stack trace, with local paths"
         model = lit_rl.load(checkpoint)
         session = onnxruntime.InferenceSession(out.read_bytes())
-    seen = [actions for batch in (1, 32) for actions in _play(model, session, batch)]
-    assert len(np.unique(np.concatenate(seen), axis=0)) > 1, "a constant policy shows nothing"
+    for batch in (1, 32):
+        _assert_same_steps(model, session, batch)
     return session
 
 
 def save_perturbed(source, target):
-    model, generator = lit_rl.load(source), torch.Generator().manual_seed(0)
+    for seed in range(20):
+        model = lit_rl.load(source)
+        _perturb(model, torch.Generator().manual_seed(seed))
+        actions = _by_name("action", model.predict(_sample(model.spaces, 32, 0))[0])
+        if any(len(np.unique(values, axis=0)) > 1 for values in actions.values()):
+            return torch.save({**torch.load(source), "state_dict": model.state_dict()}, target)
+    raise AssertionError("The policy ignores its observations, so a match would show nothing.")
+
+
+def _perturb(model, generator):
     with torch.no_grad():
         for name, weight in model.named_parameters():
             noise = torch.randn(weight.shape, generator=generator)
@@ -46,10 +56,9 @@ def save_perturbed(source, target):
         if isinstance(model.normalizer, RunningNormalizer):
             model.normalizer.mean.uniform_(-0.5, 0.5, generator=generator)
             model.normalizer.std.uniform_(0.3, 2, generator=generator)
-    torch.save({**torch.load(source), "state_dict": model.state_dict()}, target)
 
 
-def _play(model, session, batch):
+def _assert_same_steps(model, session, batch):
     inputs = {entry.name: entry.shape for entry in session.get_inputs()}
     outputs = [entry.name for entry in session.get_outputs()]
     members = getattr(model.spaces, "members", None)
@@ -57,16 +66,11 @@ def _play(model, session, batch):
     if "state" in inputs:
         feed["state"] = np.zeros((batch, inputs["state"][1]), np.float32)
     for step in range(STEPS):
+        everyone = observation = _sample(model.spaces, batch, step)
         if members:
-            everyone = {
-                agent: _sample(own, batch, 100 * step + index)
-                for index, (agent, own) in enumerate(members.items())
-            }
             playing = list(members)[step == STEPS - 1 :] or list(members)  # the first one leaves
             observation = {agent: everyone[agent] for agent in playing}
             feed["present"] = np.tile([agent in playing for agent in members], (batch, 1))
-        else:
-            everyone = observation = _sample(model.spaces, batch, step)
         feed.update(_by_name("observation", everyone))
         actual = dict(zip(outputs, session.run(None, feed), strict=True))
         action, state = model.predict(observation, state)
@@ -77,11 +81,12 @@ def _play(model, session, batch):
             np.testing.assert_allclose(
                 actual[name], values, rtol=0, atol=TOLERANCE, strict=True, err_msg=name
             )
-        actions = [values for name, values in actual.items() if name != "next_state"]
-        yield np.concatenate([values.reshape(batch, -1) for values in actions], 1)
 
 
 def _sample(spaces, batch, seed):
+    if spaces.agents:
+        members = enumerate(spaces.members.items())
+        return {agent: _sample(own, batch, 100 * seed + index) for index, (agent, own) in members}
     space = batch_space(spaces.observations.space, batch)
     space.seed(seed)
     return space.sample()

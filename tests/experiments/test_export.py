@@ -132,14 +132,10 @@ def test_a_team_goes_by_name_and_has_a_state_if_it_is_recurrent(relational):
     ]
 
 
-def test_a_users_own_recurrent_subclass_is_exported():
-    session = assert_export_matches(saved(Smoothed))
+def test_a_users_own_recurrent_subclass_and_encoder_are_exported():
+    image = Box(0, 255, (2, 8, 10), np.uint8)
+    session = assert_export_matches(saved(Smoothed, image, encoder="torch.nn.Flatten"))
     assert names(session) == [["observation", "state"], ["action", "next_state"]]
-
-
-def test_the_file_holds_no_paths_of_the_machine_that_wrote_it():
-    main(["export", "--ckpt_path", str(saved(lit_rl.DDPG)), "--out", "new folder/policy.onnx"])
-    assert b".py" not in Path("new folder/policy.onnx").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -160,8 +160,8 @@ def test_a_variant_is_named_by_what_sets_it_apart_within_its_algorithm():
     for part in ("a.Net", "b.Net"):
         write_run(algorithm="not_installed.Mine", part={"class_path": part})
     assert list(variants()["Task-v0"]) == [
-        *("DDPG", "DDPG + prioritized", "DDPG + trainer.devices=2"),
-        "DDPG + prioritized + prioritized.alpha=0.9",
+        *("DDPG", "DDPG + prioritized", "DDPG + prioritized.alpha=0.9"),
+        "DDPG + trainer.devices=2",
         *("SAC + n_step=1", "SAC + n_step=3", "SAC + n_step=10"),
         *("Mine + part.class_path=a.Net", "Mine + part.class_path=b.Net"),
     ]
