@@ -26,10 +26,12 @@ class Case:
     overrides: str = ""
     seeds: tuple[int, ...] = (0,)
     episodes: int = 20
+    stop_at: int = -1
+    """Ends the run early, with its schedules as they are in the whole one."""
 
 
 CASES = {
-    "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000", episodes=10),
+    "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000 compile=true", episodes=10),
     "sac-hopper": Case("sac/hopper", "total_steps=100000", episodes=10),
     "sac-swingup": Case("sac/swingup", episodes=10),
     "sac-pendulum": Case("sac/pendulum"),
@@ -76,7 +78,9 @@ def train_and_score(name: str, case: Case, seed: int, root: Path) -> tuple[int, 
     pattern = f"*/{name}/*/checkpoints/last.ckpt"
     if last := next(root.glob(pattern), None):
         start = ["--ckpt_path", last]
-    _, seconds = run("fit", *start, "--trainer.default_root_dir", root)
+    _, seconds = run(
+        "fit", *start, "--trainer.default_root_dir", root, "--trainer.max_steps", case.stop_at
+    )
     last = next(root.glob(pattern))
     best = last.with_name("best.ckpt")
     table, _ = run("validate", "--ckpt_path", best, "--model.eval_episodes", case.episodes)

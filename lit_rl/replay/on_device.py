@@ -26,7 +26,7 @@ def _widths(layout: Layout) -> list[int]:
 
 
 class DeviceSampler(Sampler):
-    """Gives ``Sampler``'s batches. The host still chooses them, and keeps the copy that is saved."""
+    """Gives ``Sampler``'s batches. The host still chooses them, and keeps the saved copy."""
 
     def __init__(
         self, replay: Replay, generator: np.random.Generator, device: torch.device, **sampling: Any

@@ -105,9 +105,9 @@ class TrainingRun:
         of_ranks = [saved, *saved["other_ranks"]]
         if len(of_ranks) != self.ranks.size:
             raise UserError(
-                f"This run has the environments and replay of {len(of_ranks)} rank(s), so it cannot "
-                f"resume on {self.ranks.size}. Keep trainer.devices and num_nodes as they were, or "
-                "fit from best.ckpt to go on with its weights alone."
+                f"This run has the environments and replay of {len(of_ranks)} rank(s), so it "
+                f"cannot resume on {self.ranks.size}. Keep trainer.devices and num_nodes as they "
+                "were, or fit from best.ckpt to go on with its weights alone."
             )
         saved, folder = of_ranks[self.ranks.index], RunFolder.holding(checkpoint)
         replay_folder = segments.folder_of(checkpoint.resolve().parent, self.ranks.index)

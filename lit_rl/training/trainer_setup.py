@@ -83,9 +83,7 @@ def refuse_unsupported(trainer: Any) -> None:
             f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {trainer.precision}."
         )
     if is_parallel(trainer) and not isinstance(trainer.strategy, DDPStrategy):
-        raise UserError(
-            f"On several devices trainer.strategy must be ddp, not {type(trainer.strategy).__name__}."
-        )
+        raise UserError(f"trainer.strategy must be ddp, not {type(trainer.strategy).__name__}.")
     if trainer.val_check_interval != 1.0 or trainer.check_val_every_n_epoch not in (1, NEVER):
         raise UserError(
             "Evaluation is timed in environment steps: set eval_every on the model, in place of "

@@ -68,7 +68,13 @@ def test_training_acts_by_the_chosen_rule_and_evaluation_by_vote(rule, scale, ex
 
 
 def test_every_option_has_an_effect():
-    base = {**TINY, "bonus": {"reward_scale": 1, "next_scale": 1}, "total_steps": 48, "lr": 1e-2}
+    # A large bonus would put every error where Huber's gradient is constant.
+    base = {
+        **TINY,
+        "bonus": {"reward_scale": 0.01, "next_scale": 0.01},
+        "total_steps": 48,
+        "lr": 1e-2,
+    }
     changes = [
         *({"action_selection": rule} for rule in ("vote", "ucb")),
         {"double_q": True, "target_update_every": 1000},
@@ -80,14 +86,16 @@ def test_every_option_has_an_effect():
         {"ebu": True},
         {"ebu": {"beta": 1}},
         {"ebu": {"max_length": 2}},
-        {"bonus": {"reward_scale": 0, "next_scale": 1}},
-        {"bonus": {"reward_scale": 1, "next_scale": 0}},
+        {"bonus": {"reward_scale": 0, "next_scale": 0.01}},
+        {"bonus": {"reward_scale": 0.01, "next_scale": 0}},
         {"bonus": {**base["bonus"], "normalize_reward": True}},
         {"bonus": {**base["bonus"], "normalize_next": False}},
     ]
     outcomes = {}
     for change in [{}, *changes]:
-        model = fit(seeded(BootstrappedDQN, **{**base, **change}), logger=False, enable_checkpointing=False)
+        model = fit(
+            seeded(BootstrappedDQN, **{**base, **change}), logger=False, enable_checkpointing=False
+        )
         weights = model.q.heads.trunk.layers[0].weight.detach().numpy().tobytes()
         assert outcomes.setdefault(weights, change) == change
 
@@ -162,7 +170,9 @@ def test_backward_targets_of_a_two_step_episode(terminated, bonus, expected):
 def test_the_loss_is_huber_summed_over_heads():
     model, one = with_tables(), torch.ones(1)
     model.optimize = lambda name, loss: None
-    batch = Transitions(torch.zeros(1, 1), one.long(), 1.5 * one, 0 * one, torch.ones(1, 1), 2 * one)
+    batch = Transitions(
+        torch.zeros(1, 1), one.long(), 1.5 * one, 0 * one, torch.ones(1, 1), 2 * one
+    )
     assert model.update(batch)["loss/q"] == 2 * (0.5 * 0.5**2 + (5.5 - 0.5))
 
 
@@ -217,10 +227,23 @@ def test_epsilon_follows_the_budget():
 
 def test_eval_epsilon_moves_the_evaluation_but_not_the_weights():
     greedy, noisy = (
-        fit(seeded(BootstrappedDQN, **TINY, total_steps=40, eval_every=10, eval_episodes=8, eval_epsilon=e))
+        fit(
+            seeded(
+                BootstrappedDQN,
+                **TINY,
+                total_steps=40,
+                eval_every=10,
+                eval_episodes=8,
+                eval_epsilon=e,
+            )
+        )
         for e in (0, 1)
     )
-    assert greedy.progress.evaluation["eval/return_std"] < 1e-9 < noisy.progress.evaluation["eval/return_std"]
+    assert (
+        greedy.progress.evaluation["eval/return_std"]
+        < 1e-9
+        < noisy.progress.evaluation["eval/return_std"]
+    )
     assert same_weights(greedy, noisy)
 
 
@@ -247,7 +270,9 @@ class Beacon(gym.Env):
         return self.picture(0), float(action == 3 + self.side), True, False, {}
 
 
-@pytest.mark.parametrize("shape, dtype", [((5, 5, 2), "bool"), ((3, 6, 6), "uint8"), ((8, 8), "uint8")])
+@pytest.mark.parametrize(
+    "shape, dtype", [((5, 5, 2), "bool"), ((3, 6, 6), "uint8"), ((8, 8), "uint8")]
+)
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_images_of_any_layout_go_through_a_cnn(shape, dtype, precision):
     task = {"env": Beacon, "env_kwargs": {"shape": shape, "dtype": dtype}, "hidden_sizes": [16]}

@@ -68,7 +68,7 @@ def test_a_traced_run_keeps_mixed_precision(graphs):
 
 
 def test_a_compiled_run_follows_the_eager_one_and_resumes_exactly(capsys):
-    settings = {**FAMILIES[SAC], "actor_lr": 0.01}
+    settings = {**FAMILIES[SAC], "actor_lr": 0.01, "log_every": 6}
     compiled = assert_resumes_exactly(SAC, 30, **settings, compile=True)
     assert capsys.readouterr().out.count("Compiling the update") == 3
     assert_same_run(compiled, fit(seeded(SAC, **settings)), tolerance=1e-4)

@@ -110,7 +110,7 @@ def test_what_cannot_keep_ranks_in_step_is_refused(algorithm, option):
 def test_a_resume_on_another_number_of_ranks_is_refused():
     fit(seeded(DDPG, **FAMILIES[DDPG]), max_steps=20, **TWO)
     checkpoints = run_folders()[0] / "checkpoints"
-    with pytest.raises(UserError, match="2 rank.*cannot resume on 1"):
+    with pytest.raises(UserError, match=r"2 rank.*cannot resume on 1"):
         fit(seeded(DDPG, **FAMILIES[DDPG]), checkpoints / "last.ckpt")
     action, _ = lit_rl.load(checkpoints / "best.ckpt").predict(np.zeros(3))
     assert action.shape == (1,)
