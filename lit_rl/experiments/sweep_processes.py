@@ -7,8 +7,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
+
+import psutil
 
 from lit_rl.experiments.sweep_folders import Run
 from lit_rl.experiments.sweep_run import Fit, Outcome, State, describe_exit, train
@@ -63,6 +66,21 @@ class LocalJob(Child):
         if not self.has_ended():
             return None
         return self.result or Outcome(State.LOST, describe_exit(self.exit_status))
+
+
+def kill_orphans_of(parent: int) -> None:
+    """For a ``Child``: keep track of its parent's descendants, and kill them once that is gone."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    family: set[psutil.Process] = set()
+    while os.getppid() == parent:
+        with suppress(psutil.Error):
+            family.update(psutil.Process(parent).children(recursive=True))
+        family = {process for process in family if process.is_running()}
+        time.sleep(0.5)
+    for process in family - {psutil.Process()}:
+        with suppress(psutil.Error):
+            process.kill()  # psutil checks that the id still means the same process
+    os._exit(0)
 
 
 def _serve(pipe: Connection, parent: int, function: Callable[..., Any], args: Any) -> None:

@@ -3,19 +3,23 @@
 import logging
 import os
 import signal
+import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import torch
 
 from lit_rl.experiments.sweep_folders import Run
+from lit_rl.experiments.sweep_processes import Child, kill_orphans_of
 from lit_rl.experiments.sweep_run import Fit, Outcome, State, describe_exit, train
 from lit_rl.messages import UserError, import_extra
 
 LOCAL = "local"
 RETRIES = 3
+CONNECT_SECONDS = 10
 LOCAL_ENVIRONMENT = {
     # Ray then takes the loopback address, and does not look for a route to a public one.
     # It reads this when it is imported, and on Linux too.
@@ -35,20 +39,30 @@ def import_ray(address: str) -> Any:
 def connected(address: str, jobs: int) -> Iterator[None]:
     ray = import_ray(address)
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    try:
+    with ExitStack() as cleanup:
         if address == LOCAL:
+            # After kill -9 of the sweep, Ray's agents would stay behind.
+            cleanup.callback(Child(kill_orphans_of, os.getpid()).kill)
+            cleanup.callback(ray.shutdown)
             _start_local(ray, jobs, quiet)
         else:
-            try:
-                ray.init(address, **quiet)
-            except (ConnectionError, RuntimeError, ValueError) as error:
-                raise UserError(
-                    f"--ray {address} reaches no cluster. Give the address that `ray start` "
-                    f"printed, or local. Ray says: {str(error).strip().splitlines()[0]}"
-                ) from error
+            cleanup.callback(ray.shutdown)
+            _join(ray, address, quiet)
         yield
-    finally:
-        ray.shutdown()
+
+
+def _join(ray: Any, address: str, quiet: dict[str, Any]) -> None:
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.port:  # Ray itself would keep trying for minutes
+            socket.create_connection((url.hostname, url.port), CONNECT_SECONDS).close()
+        ray.init(address, **quiet)
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"--ray {address} reaches no cluster ({cause}). "
+            "Give the address that `ray start` printed, or local."
+        ) from error
 
 
 def _start_local(ray: Any, jobs: int, quiet: dict[str, Any]) -> None:

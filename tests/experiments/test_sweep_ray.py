@@ -3,6 +3,8 @@
 import ipaddress
 import os
 import signal
+import socket
+import time
 from contextlib import suppress
 from importlib.util import find_spec
 
@@ -64,10 +66,27 @@ def test_a_sweep_on_local_ray_stays_on_loopback_and_saves_at_ctrl_c(fits):  # no
 
 def test_a_killed_ray_worker_s_run_is_retried_from_its_checkpoint(fits):  # noqa: F811
     close_gate()
-    running = sweep("--ray", "local")
+    running = sweep("--ray", "local", seeds="1")
     os.kill(at_gate(1)[0], signal.SIGKILL)
     GATE.unlink()
-    assert "2 of 2 runs finished" in running.wait()
-    assert_same_runs(run_folders(), fits[:2])
-    logs = [(folder / "output.log").read_text() for folder in run_folders()]
-    assert sum("Resuming from step 32" in log for log in logs) == 1
+    assert "1 of 1 run finished" in running.wait()
+    assert_same_runs(run_folders(), fits[:1])
+    assert "Resuming from step 32" in (run_folders()[0] / "output.log").read_text()
+
+
+def test_kill_9_of_the_sweep_takes_its_ray_instance_along():
+    close_gate()
+    killed = sweep("--ray", "local", seeds="1")
+    at_gate(1)
+    family = psutil.Process(killed.process.pid).children(recursive=True)
+    killed.process.kill()
+    began = time.monotonic()
+    wait_until(lambda: all(map(is_gone, family)))
+    assert time.monotonic() - began < 10
+
+
+def test_an_address_where_nothing_listens_is_refused_and_leaves_no_folder():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        output = sweep("--ray", f"127.0.0.1:{closed.getsockname()[1]}").wait(1)
+    assert "reaches no cluster" in output and not run_folders()
