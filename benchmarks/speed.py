@@ -1,8 +1,9 @@
 """Times whole training (environment, replay, update, logging). Run it on an idle machine.
 
-    python benchmarks/speed.py [CASE ...] [--repeats N]
+    python benchmarks/speed.py [CASE ...] [--laps N]
 
-Each ``speed_*.py`` beside this file holds one family's ``CASES``.
+Each ``speed_*.py`` beside this file holds one family's ``CASES``. Set BENCHMARK_DEVICE=cuda
+to train both sides on a GPU.
 """
 
 import argparse
@@ -17,13 +18,13 @@ def main() -> None:
         cases.update(importlib.import_module(path.stem).CASES)
     parser = argparse.ArgumentParser(description="Time whole training beside Stable-Baselines3.")
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; by default all")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--laps", type=int, default=10)
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(cases):
         parser.error(f"no case {', '.join(unknown)}; choose from {', '.join(cases)}")
     for name in arguments.cases or cases:
         print(name, flush=True)
-        cases[name](arguments.repeats)
+        cases[name](arguments.laps)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import sb3_contrib
@@ -15,7 +16,7 @@ from lit_rl.envs.group import GroupPlan
 from lit_rl.envs.registry import find_spec
 from lit_rl.envs.workers import open_envs
 
-from timing import Comparison, Ours, Peer, Stopwatch
+from timing import Comparison, Learner, Ours, Peer, Stopwatch
 
 CHEETAH = "HalfCheetahBulletEnv-v0"
 NUM_ENVS = 4
@@ -24,27 +25,15 @@ BATCH = 2048
 TRPO_SETTINGS = {"max_kl": 0.01, "cg_damping": 0.1, "cg_iterations": 15, "max_backtracks": 9}
 
 
-@dataclass
-class BetterPeer:
-    """Runs with each of its two vector environments, and keeps the faster."""
+def peers(algorithm: Any) -> list[Learner]:
+    """With each of its two vector environments."""
 
-    algorithm: Any
+    def make(kind: Any, **options: str) -> Any:
+        env = find_spec(CHEETAH).id
+        return make_vec_env(env, NUM_ENVS, vec_env_cls=kind, vec_env_kwargs=options)
 
-    def __call__(self, watch: Stopwatch, threads: int, folder: str) -> None:
-        kinds = [(DummyVecEnv, {}), (SubprocVecEnv, {"start_method": "fork"})]
-        watches = [self.timed(*kind, watch.limits, threads, folder) for kind in kinds]
-        watch.readings = max(watches, key=lambda one: one.steps_per_second).readings
-
-    def timed(
-        self, kind: Any, options: Any, span: list[int], threads: int, folder: str
-    ) -> Stopwatch:
-        def make() -> Any:
-            env = find_spec(CHEETAH).id
-            return make_vec_env(env, NUM_ENVS, vec_env_cls=kind, vec_env_kwargs=options)
-
-        watch = Stopwatch(*span)
-        Peer(self.algorithm, make, {"n_steps": BATCH // NUM_ENVS})(watch, threads, folder)
-        return watch
+    makers = partial(make, DummyVecEnv), partial(make, SubprocVecEnv, start_method="fork")
+    return [Peer(algorithm, maker, {"n_steps": BATCH // NUM_ENVS}) for maker in makers]
 
 
 @dataclass
@@ -59,7 +48,7 @@ class Collecting:
         with closing(open_envs(GroupPlan(model.task, NUM_ENVS, 0), self.num_workers)) as envs:
             experience = model.make_experience(envs, 0)
             experience.begin()
-            while model.progress.steps < watch.limits[1]:
+            while model.progress.steps < watch.total_steps:
                 experience.next_round()
                 watch.read(model.progress.steps)
 
@@ -67,8 +56,9 @@ class Collecting:
 def against(name: str, peer: Any, algorithm: Any, **settings: Any) -> Comparison:
     ours = {"env": CHEETAH, "num_envs": NUM_ENVS, "num_workers": 2, "batch_size": BATCH}
     return Comparison(
-        {name: BetterPeer(peer), "lit_rl": Ours(algorithm, {**ours, **settings})},
-        span=(BATCH, 2 * BATCH),
+        {name: peers(peer), "lit_rl": Ours(algorithm, {**ours, **settings})},
+        warm_up=BATCH,
+        lap=BATCH,
     )
 
 
@@ -77,7 +67,8 @@ CASES = {
     "ppo-halfcheetah": against("SB3", sb3.PPO, PPO),
     "rollout-workers": Comparison(
         {"one worker": Collecting(1), "two workers": Collecting(2)},
-        span=(BATCH, 4 * BATCH),
+        warm_up=BATCH,
+        lap=BATCH,
         threads=(1,),
     ),
 }

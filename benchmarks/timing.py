@@ -2,16 +2,20 @@
 
 import contextlib
 import io
+import itertools
 import logging
 import multiprocessing
-import statistics
+import os
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import traceback
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, Trainer, seed_everything
 from stable_baselines3.common.callbacks import BaseCallback
@@ -19,22 +23,27 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from lit_rl.envs.registry import find_spec, silenced_native_output
 
+DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
+
 
 class Stopwatch:
-    """Times from the first reading at or past ``start`` to the first at or past ``stop``."""
+    """Lives in a learner's process. After the warm-up, it lets that run one lap at a time."""
 
-    def __init__(self, start: int, stop: int) -> None:
-        self.limits = [start, stop]
-        self.readings: list[tuple[int, float]] = []
+    def __init__(self, pipe: Connection, warm_up: int, lap: int, laps: int) -> None:
+        self.pipe, self.lap = pipe, lap
+        self.next_stop, self.total_steps = warm_up, warm_up + lap * laps
+        self.began: tuple[int, float] | None = None
 
     def read(self, steps: int) -> None:
-        if len(self.readings) < 2 and steps >= self.limits[len(self.readings)]:
-            self.readings.append((steps, time.perf_counter()))
-
-    @property
-    def steps_per_second(self) -> float:
-        (first, began), (last, ended) = self.readings
-        return (last - first) / (ended - began)
+        if steps < self.next_stop:
+            return
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+        began, now = self.began, time.perf_counter()
+        self.pipe.send(began and (now - began[1]) / (steps - began[0]))
+        self.pipe.recv()
+        self.next_stop += self.lap
+        self.began = steps, time.perf_counter()
 
 
 class OurReader(Callback):
@@ -69,9 +78,11 @@ class Ours:
     def __call__(self, watch: Stopwatch, threads: int, folder: str) -> None:
         seed_everything(0, verbose=False)
         unwatched = {"eval_every": 0, "eval_episodes": 1, "eval_max_steps": 1}
-        arguments = {"total_steps": watch.limits[1], **unwatched, **self.arguments}
+        arguments = {"total_steps": watch.total_steps, **unwatched, **self.arguments}
         callbacks = [OurReader(watch), *self.callbacks()]
-        trainer = Trainer(default_root_dir=folder, accelerator="cpu", callbacks=callbacks)
+        trainer = Trainer(
+            default_root_dir=folder, accelerator=DEVICE, devices=1, callbacks=callbacks
+        )
         trainer.fit(self.algorithm(num_threads=threads, **arguments))
 
 
@@ -87,68 +98,93 @@ class Peer:
         torch.set_num_threads(threads)
         env = make_vec_env(find_spec(self.env).id) if isinstance(self.env, str) else self.env()
         model = self.algorithm(
-            self.policy, env, seed=0, device="cpu", tensorboard_log=folder, **self.arguments
+            self.policy, env, seed=0, device=DEVICE, tensorboard_log=folder, **self.arguments
         )
-        model.learn(watch.limits[1], callback=PeerReader(watch))
+        model.learn(watch.total_steps, callback=PeerReader(watch))
         env.close()
 
 
 Learner = Callable[[Stopwatch, int, str], None]
-_job: Callable[[], Any]
 
 
-def _run_job() -> Any:
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    with silenced_native_output(), contextlib.redirect_stdout(io.StringIO()):
-        return _job()
+class Job:
+    """A process of its own, so that no side inherits another's threads or allocator settings."""
+
+    def __init__(self, work: Callable[[Connection], Any]) -> None:
+        context = multiprocessing.get_context("fork")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=self._run, args=(work, theirs))
+        self.process.start()
+        theirs.close()
+
+    @staticmethod
+    def _run(work: Callable[[Connection], Any], pipe: Connection) -> None:
+        logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+        try:
+            with silenced_native_output(), contextlib.redirect_stdout(io.StringIO()):
+                pipe.send(work(pipe))
+        except Exception:
+            pipe.send(RuntimeError(traceback.format_exc()))
+
+    def result(self) -> Any:
+        if isinstance(value := self.pipe.recv(), Exception):
+            raise value
+        return value
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
 
 
-def in_own_process(job: Callable[[], Any]) -> Any:
-    """So that neither side inherits the other's threads or allocator settings."""
-    global _job
-    _job = job
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(_run_job).result()
-
-
-def steps_per_second(learner: Learner, threads: int, span: tuple[int, int]) -> float:
-    def job() -> float:
-        watch = Stopwatch(*span)
-        with tempfile.TemporaryDirectory() as folder:
-            learner(watch, threads, folder)
-        return watch.steps_per_second
-
-    return float(in_own_process(job))
+def in_own_process(function: Callable[..., Any], *args: Any) -> Any:
+    with contextlib.closing(Job(lambda pipe: function(*args))) as job:
+        return job.result()
 
 
 @dataclass
 class Comparison:
-    """Learners timed in turn, again and again, since a machine's speed drifts.
+    """Learners that stay alive and run short laps in turn, since a machine's speed drifts.
 
-    Each counts at its best thread count. The first is the baseline of the ratios.
+    Each counts at its best thread count, and a list of learners at its best member's. The first
+    is the baseline of the ratios. Speeds are over all laps; the range is the laps' middle half.
     """
 
-    learners: dict[str, Learner]
-    span: tuple[int, int]
+    learners: Mapping[str, Learner | list[Learner]]
+    warm_up: int
+    lap: int
     threads: tuple[int, ...] = (1, 2)
 
-    def __call__(self, repeats: int) -> None:
-        speeds: dict[tuple[str, int], list[float]] = {}
-        for _ in range(repeats):
-            for threads in self.threads:
-                for name, learner in self.learners.items():
-                    speed = steps_per_second(learner, threads, self.span)
-                    speeds.setdefault((name, threads), []).append(speed)
-        baseline: list[float] = []
-        for name in self.learners:
-            medians = {
-                threads: statistics.median(speeds[name, threads]) for threads in self.threads
-            }
-            best = max(medians, key=medians.__getitem__)
-            baseline = baseline or speeds[name, best]
-            ratios = [own / other for own, other in zip(speeds[name, best], baseline, strict=True)]
+    def __call__(self, laps: int) -> None:
+        baseline = None
+        for name, times in self.seconds_per_step(laps).items():
+            (threads, _), best = min(times.items(), key=lambda item: sum(item[1]))
+            baseline = baseline or best
+            low, high = np.quantile(np.divide(baseline, best), [0.25, 0.75])
             print(
-                f"  {name:<28}{medians[best]:>9,.1f} steps/s on {best} thread(s)  "
-                f"{statistics.median(ratios):5.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+                f"  {name:<32}{laps / sum(best):>8,.1f} steps/s on {threads} thread(s)  "
+                f"{sum(baseline) / sum(best):5.2f}x ({low:.2f} to {high:.2f})",
                 flush=True,
             )
+
+    def seconds_per_step(self, laps: int) -> dict[str, dict[tuple[int, int], list[float]]]:
+        times: dict[str, dict[tuple[int, int], list[float]]] = {name: {} for name in self.learners}
+        runners = []
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            for name, entry in self.learners.items():
+                members = enumerate(entry if isinstance(entry, list) else [entry])
+                for (member, learner), threads in itertools.product(members, self.threads):
+                    job = Job(partial(self._train, learner, threads, laps, folder))
+                    stack.callback(job.close)
+                    runners.append((job, times[name].setdefault((threads, member), [])))
+            for job, _ in runners:
+                job.result()  # warmed up
+            for job, record in runners * laps:
+                job.pipe.send("go")
+                record.append(job.result())
+        return times
+
+    def _train(
+        self, learner: Learner, threads: int, laps: int, root: str, pipe: Connection
+    ) -> None:
+        learner(Stopwatch(pipe, self.warm_up, self.lap, laps), threads, tempfile.mkdtemp(dir=root))

@@ -15,7 +15,6 @@ from lit_rl.envs.task import Task
 from lit_rl.messages import UserError
 from lit_rl.networks.encoder import Encoder
 from lit_rl.networks.normalizer import RunningNormalizer
-from lit_rl.replay.n_step import as_input
 from lit_rl.runs.checkpoint import KEY
 from lit_rl.seeding import globals_untouched
 
@@ -141,9 +140,9 @@ class Agent(StoredModule):
     ) -> tuple[np.ndarray, np.ndarray]:
         """``forward`` on arrays."""
         device = self.device
-        with torch.no_grad():
+        with torch.inference_mode():
             action, after = self.forward(
-                as_input(obs).to(device), as_input(memory).to(device), explore
+                torch.tensor(obs, device=device), torch.tensor(memory, device=device), explore
             )
         return action.cpu().numpy(), after.cpu().numpy()
 

@@ -99,11 +99,11 @@ class SAC(OffPolicy):
         self.optimize("critic", critic_loss)
 
         action, log_prob = self.actor.sample(batch.obs)
-        entropy = -log_prob.mean()
-        value = self.critics.expected(batch.obs, action).min(0).values.mean()
-        actor_loss = -(value + alpha * entropy)
+        value = self.critics.expected(batch.obs, action).min(0).values
+        actor_loss = (alpha * log_prob - value).mean()
+        entropy = -log_prob.detach().mean()
         # The two losses share no parameter, so one backward pass serves both.
-        self.optimize("actor", actor_loss + self.alpha.loss(entropy.detach()))
+        self.optimize("actor", actor_loss + self.alpha.loss(entropy))
 
         self.target_critics.follow(self.tau)
         return {

@@ -67,6 +67,14 @@ def _unchanged(item: Any) -> Any:
     return item
 
 
+class _DirectLoader(DataLoader[Any]):
+    def __iter__(self) -> Any:
+        """The usual iterator has nothing to do here, yet takes a tenth of a millisecond an item."""
+        return iter(self.dataset)  # type: ignore[call-overload]
+
+
 def loader_over(dataset: Any) -> DataLoader[Any]:
     # With a generator of its own, starting an epoch draws nothing from the global one.
-    return DataLoader(dataset, batch_size=None, collate_fn=_unchanged, generator=torch.Generator())
+    return _DirectLoader(
+        dataset, batch_size=None, collate_fn=_unchanged, generator=torch.Generator()
+    )

@@ -1,6 +1,7 @@
 """Gymnasium environments."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -141,6 +142,8 @@ def layers_of(env: Any) -> list[Any]:
 
 
 def scalar_reward(reward: Any) -> float:
+    if isinstance(reward, float) and math.isfinite(reward):
+        return float(reward)
     array = np.asarray(reward, np.float64)
     if array.size != 1:
         raise UserError(f"A reward must be one number, but the environment gave {reward!r}.")

@@ -28,23 +28,23 @@ class SquashedGaussianActor(nn.Module):
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and log standard deviation before the tanh, each [batch, action]."""
-        mean, log_std = self.net(self.encoder(obs)).chunk(2, -1)
+        mean, log_std = self.net.forward(self.encoder.forward(obs)).chunk(2, -1)
         return mean, log_std.clamp(*LOG_STD_RANGE)
 
     def act(self, obs: Tensor, explore: bool) -> Tensor:
-        mean, log_std = self(obs)
+        mean, log_std = self.forward(obs)
         return torch.tanh(mean.addcmul(log_std.exp(), torch.randn_like(mean)) if explore else mean)
 
     def sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised action, [batch, action], and its log-probability, [batch]."""
-        mean, log_std = self(obs)
+        mean, log_std = self.forward(obs)
         noise = torch.randn_like(log_std)
         unsquashed = mean.addcmul(log_std.exp(), noise)
         return unsquashed.tanh(), squashed_log_prob(unsquashed, noise, log_std)
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
         """Of a stored action, which may lie on the bound."""
-        mean, log_std = self(obs)
+        mean, log_std = self.forward(obs)
         unsquashed = action.clamp(-ALMOST_ONE, ALMOST_ONE).atanh()
         return squashed_log_prob(unsquashed, (unsquashed - mean) / log_std.exp(), log_std)
 
@@ -58,4 +58,4 @@ class DeterministicActor(nn.Module):
         self.net = MLP(obs_size, hidden_sizes, action_size)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return torch.tanh(self.net(self.encoder(obs)))
+        return torch.tanh(self.net.forward(self.encoder.forward(obs)))

@@ -31,7 +31,7 @@ class Critics(nn.Module):
 
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         """Q(s, a), [critic, batch]."""
-        values: Tensor = self.net(torch.cat([self.encoder(obs), action], -1))
+        values: Tensor = self.net.forward(torch.cat([self.encoder.forward(obs), action], -1))
         return values.squeeze(-1)
 
     def first(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ class Critics(nn.Module):
         if self.members == 1:
             return self.forward(obs, action)
         weights = {name: weight.detach()[:1] for name, weight in self.net.named_parameters()}
-        inputs = torch.cat([self.encoder(obs), action], -1)
+        inputs = torch.cat([self.encoder.forward(obs), action], -1)
         values: Tensor = torch.func.functional_call(self.net, weights, inputs, tie_weights=False)
         return values.squeeze(-1)
 
@@ -110,7 +110,7 @@ class QuantileCritics(nn.Module):
 
     def quantiles(self, obs: Tensor, action: Tensor, levels: Tensor) -> Tensor:
         """Z(s, a, tau), [critic, level, batch]."""
-        features = self.narrow(self.trunk(torch.cat([self.encoder(obs), action], -1)))
+        features = self.narrow(self.trunk(torch.cat([self.encoder.forward(obs), action], -1)))
         embedded = self.embedding(torch.cos(levels[:, None] * self.frequencies)).relu()
         mixed = (embedded[:, :, None] * features[:, None]).flatten(1, 2)
         values = in_float32(self.head, self.mixing(mixed).relu_())

@@ -16,9 +16,6 @@ class StackedLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         weight = self.weight
-        if self.out_size == 1:  # BLAS is several times slower at this shape
-            row = weight.view(weight.shape[0], 1, -1)  # .mT would transpose the gradients' layout
-            return (inputs * row).sum(-1, keepdim=True) + self.bias
         if inputs.dim() == 2:
             inputs = inputs.expand(weight.shape[0], -1, -1)
         return torch.baddbmm(self.bias, inputs, weight)
@@ -35,7 +32,7 @@ def in_float32(layer: nn.Module, features: Tensor) -> Tensor:
     output: Tensor
     if features.dtype in (torch.float16, torch.bfloat16):
         with torch.autocast(features.device.type, enabled=False):
-            output = layer(features.float())
+            output = layer.forward(features.float())
     else:
-        output = layer(features)
+        output = layer.forward(features)
     return output

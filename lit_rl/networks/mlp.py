@@ -1,4 +1,7 @@
-"""Fully connected networks. With ``members`` they are ensembles, and outputs gain that axis."""
+"""Fully connected networks. With ``members`` they are ensembles, and outputs gain that axis.
+
+Layers are run by ``forward``: at small sizes, a module's call costs as much as its product.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,7 +54,7 @@ class Trunk(nn.Module):
         for depth, layer in enumerate(self.layers):
             if self.dense and depth:
                 features = torch.cat([features, inputs.expand(*features.shape[:-1], -1)], -1)
-            features = self.activation(layer(features))
+            features = self.activation(layer.forward(features))
         return features
 
 
@@ -75,4 +78,4 @@ class MLP(nn.Module):
         self.head = linear(self.trunk.out_size, out_size, members)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return in_float32(self.head, self.trunk(inputs))
+        return in_float32(self.head, self.trunk.forward(inputs))

@@ -1,0 +1,168 @@
+"""Speed cases for SAC, DDPG and TD3."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import stable_baselines3 as sb3
+import torch
+import torch._inductor.compile_fx  # once here, and not in each timed process
+from lightning import Callback, Trainer
+from stable_baselines3.common.noise import NormalActionNoise
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lit_rl import DDPG, SAC, TD3
+from lit_rl.replay.transitions import TimeStep
+
+from timing import Comparison, Learner, Ours, Peer, in_own_process
+
+CHEETAH = "HalfCheetahBulletEnv-v0"
+WARM_UP = 300
+PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
+
+
+def ours(algorithm: Any = SAC, env: str = CHEETAH, stored: int = 0, **arguments: Any) -> Ours:
+    arguments = {"env": env, "learning_starts": WARM_UP, **arguments}
+    return Ours(algorithm, arguments, lambda: [Prefilled(stored)] * bool(stored))
+
+
+class Prefilled(Callback):
+    """Starts the run with made-up transitions in its replay, as if it had taken that many steps."""
+
+    def __init__(self, stored: int) -> None:
+        self.stored = stored
+
+    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        self.total_steps, model.total_steps = model.total_steps, self.stored  # sizes the replay
+
+    def on_train_start(self, trainer: Trainer, model: Any) -> None:
+        model.total_steps, replay = self.total_steps, model.training_run.experience.replay
+        generator, no = np.random.default_rng(0), np.zeros(1, bool)
+        for array in (replay.obs.values, replay.action, replay.reward):
+            generator.random(out=array, dtype=np.float32)
+        replay.count = self.stored - 1
+        obs = replay.obs.values[:1]
+        replay.add(TimeStep(obs, replay.action[:1], no, no, ~no, obs))
+
+
+def sac_against_sb3(env: str, width: int, timed_steps: int) -> Comparison:
+    sizes = [width, width]
+    peer = {"learning_starts": WARM_UP, "policy_kwargs": {"net_arch": sizes}}
+    learners: dict[str, Learner] = {
+        "SB3": Peer(sb3.SAC, env, peer),
+        "lit_rl": ours(env=env, hidden_sizes=sizes),
+        "lit_rl, compile": ours(env=env, hidden_sizes=sizes, compile=True),
+    }
+    return Comparison(learners, WARM_UP + 30, timed_steps)
+
+
+def against_sb3(peer: Any, algorithm: Any) -> Comparison:
+    shared = {"batch_size": 256, "gamma": 0.99, "buffer_size": 50_000, "learning_starts": WARM_UP}
+    noise = NormalActionNoise(np.zeros(6), np.full(6, 0.1))
+    theirs = {**shared, "policy_kwargs": {"net_arch": [256, 256]}, "action_noise": noise}
+    own = ours(algorithm, **shared, hidden_sizes=[256, 256], noise_std=0.1)
+    return Comparison({"SB3": Peer(peer, CHEETAH, theirs), "lit_rl": own}, WARM_UP + 30, 50)
+
+
+class ProductRecorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.multiplications = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket.__name__ in PRODUCTS:
+            self.multiplications += args[-2].numel() * args[-1].shape[-1]
+        return func(*args, **(kwargs or {}))
+
+
+class UpdateTimer(Callback):
+    """Times the update alone, in turn with a square product that runs at the machine's peak."""
+
+    def __init__(self, report: list[float]) -> None:
+        self.report = report
+
+    def on_train_end(self, trainer: Trainer, model: Any) -> None:
+        (batch,) = model.training_run.experience.source.batches(1)
+        with ProductRecorder() as recorder:
+            model.update(batch)
+        square = torch.rand(512, 512)
+        times = [
+            (_seconds(model.learn, batch), _seconds(torch.mm, square, square)) for _ in range(100)
+        ]
+        update, product = map(statistics.median, zip(*times, strict=True))
+        self.report += [update, product * recorder.multiplications / 512**3]
+
+
+def _seconds(function: Callable[..., Any], *args: Any) -> float:
+    began = time.perf_counter()
+    function(*args)
+    return time.perf_counter() - began
+
+
+def update_and_products(compile: bool, threads: int) -> list[float]:
+    report: list[float] = []
+    steps = {"total_steps": WARM_UP + 10, "learning_starts": WARM_UP, "eval_max_steps": 1}
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = Trainer(default_root_dir=folder, accelerator="cpu", callbacks=UpdateTimer(report))
+        trainer.fit(SAC(env=CHEETAH, compile=compile, num_threads=threads, **steps))
+    return report
+
+
+def floor(laps: int) -> None:
+    for compile, threads in ((False, 1), (True, 1), (False, 2), (True, 2)):
+        update, products = in_own_process(update_and_products, compile, threads)
+        print(
+            f"  compile {compile!s:<6} {threads} thread(s): update {1e3 * update:.2f} ms, "
+            f"its products at peak {1e3 * products:.2f} ms, {update / products:.2f}x",
+            flush=True,
+        )
+
+
+ROUNDS_OF_50 = {"max_wait": 50}  # so that a lap holds whole rounds
+CEA = {"every": 1_000, "num_samples": 256, "model_lr": 1e-3}
+WALKER: Any = {"env": "BipedalWalker-v3", "hidden_sizes": [256, 256], "n_step": 3}
+
+CASES = {
+    "sac-halfcheetah": sac_against_sb3(CHEETAH, 256, 50),
+    "sac-pendulum": sac_against_sb3("Pendulum-v1", 64, 150),
+    "sac-walker": sac_against_sb3("BipedalWalker-v3", 256, 50),
+    "sac-floor": floor,
+    "sac-extensions": Comparison(
+        {
+            "plain": ours(),
+            "n_step 3": ours(n_step=3),
+            "prioritized, 1M stored": ours(prioritized=True, stored=1_000_000),
+            "ere": ours(ere=ROUNDS_OF_50),
+            "munchausen": ours(munchausen=True),
+            "iqn": ours(iqn=True),
+            "d2rl": ours(d2rl=True),
+        },
+        warm_up=WARM_UP + 50,
+        lap=50,
+        threads=(2,),
+    ),
+    "growth": Comparison(
+        {
+            f"{name}, {stored:,} stored": ours(stored=stored, hidden_sizes=[64, 64], prioritized=on)
+            for name, on in (("uniform", False), ("prioritized", True))
+            for stored in (100_000, 1_000_000)
+        },
+        warm_up=30,
+        lap=100,
+        threads=(1,),
+    ),
+    "ddpg-halfcheetah": against_sb3(sb3.DDPG, DDPG),
+    "td3-halfcheetah": against_sb3(sb3.TD3, TD3),
+    "cea-walker": Comparison(
+        {
+            "DDPG": ours(DDPG, **WALKER, stored=100_000),
+            "with cea": ours(DDPG, **WALKER, cea=CEA, stored=100_000),
+        },
+        warm_up=30,
+        lap=200,
+        threads=(1,),
+    ),
+}
