@@ -51,11 +51,15 @@ CASES = {
     "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1),
     "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, FIVE_SEEDS, episodes=1),
     "dqn-cartpole": Case("bootstrapped_dqn/cartpole"),
-    "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100),
-    "minatar-bebu": Case("bootstrapped_dqn/minatar_breakout", "ebu=true", episodes=100),
-    "minatar-ob2i": Case("bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100),
+    "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100, stop_at=120_000),
+    "minatar-bebu": Case(
+        "bootstrapped_dqn/minatar_breakout", "ebu=true", episodes=100, stop_at=120_000
+    ),
+    "minatar-ob2i": Case(
+        "bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100, stop_at=120_000
+    ),
     "spread": Case("maddpg/simple_spread", episodes=200),
-    "spread-classic": Case("maddpg/simple_spread-classic", episodes=200),
+    "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),

@@ -28,10 +28,13 @@ class Relational:
         encoder_size: Width of the layers and the LSTM that infer the edges. The replay holds
             twice this many floats for each ordered pair of agents and each step.
         message_size: Width of the messages.
+        critics_see_memory: Give the critics a summary of the LSTM's state. The actor learns to
+            remember only with it, but where the observations tell all it slows learning.
     """
 
     encoder_size: int = 32
     message_size: int = 64
+    critics_see_memory: bool = True
 
     def __post_init__(self) -> None:
         for name in ("encoder_size", "message_size"):

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 import signal
 import sys
 import time
@@ -29,7 +28,7 @@ from lit_rl.experiments.sweep_processes import Child, LocalJob
 from lit_rl.experiments.sweep_run import Job, describe_exit, send_output_to
 from lit_rl.messages import UserError
 from lit_rl.runs.folder import RunFolder, folder_name
-from lit_rl.runs.launch import command_for
+from lit_rl.runs.launch import command
 
 DESCRIPTION = """\
 Train configs over seeds and a grid of overrides. Each run gets an ordinary run
@@ -241,9 +240,9 @@ def _conclude(sweep: Sweep, runs: list[Run], args: list[str]) -> None:
     print(f"{finished} of {_runs(len(runs))} finished.")
     if finished:
         out = runs[0].variant.folder.parent.parent / "report"
-        print(f"Compare with: {_command('report', *_folders_of(runs), '--out', str(out))}")
+        print(f"Compare with: {command('report', *_folders_of(runs), '--out', str(out))}")
     if sweep.unfinished:
-        print(f"Go on with: {_command('sweep', *args)}")
+        print(f"Go on with: {command('sweep', *args)}")
     sys.stdout.flush()
     if sweep.failed:
         print(f"Error: {_runs(len(sweep.failed))} failed; see {LOG} in each:", file=sys.stderr)
@@ -262,11 +261,6 @@ def _folders_of(runs: list[Run]) -> list[str]:
         inside = set(parent.glob("version_*"))
         folders += [parent] if inside <= paths else sorted(inside & paths)
     return [str(folder) for folder in folders]
-
-
-def _command(*words: str) -> str:
-    program = shlex.split(command_for("fit", Path()))[:-3]
-    return shlex.join([*program, *words])
 
 
 def _runs(number: int) -> str:

@@ -70,6 +70,7 @@ class RelationalActor(nn.Module):
         *,
         encoder_size: int,
         message_size: int,
+        critics_see_memory: bool = True,
     ) -> None:
         super().__init__()
         agents, width = len(kinds), encoder_size
@@ -77,7 +78,8 @@ class RelationalActor(nn.Module):
         self.register_buffer("senders", others.view(agents, agents - 1), persistent=False)
         self.register_buffer("kinds", torch.eye(max(kinds) + 1)[list(kinds)], persistent=False)
         self.width, inputs = width, obs_size + max(kinds) + 1
-        self.state_size, self.summary_size = 2 * len(others) * width, agents * width
+        self.state_size = 2 * len(others) * width
+        self.summary_size = agents * width * critics_see_memory
 
         self.embed = Trunk(inputs, [width])
         self.pair, self.pair_out = PairLayer(width, width), Trunk(width, [width])
@@ -116,5 +118,7 @@ class RelationalActor(nn.Module):
 
     def summary(self, state: Tensor) -> Tensor:
         """What each agent remembers: its pairs' mean LSTM output, [batch, agent * width]."""
+        if not self.summary_size:
+            return state[:, :0]
         hidden = state[:, : self.state_size // 2].unflatten(1, (*self.senders.shape, self.width))
         return hidden.sum(2).flatten(1) / max(1, self.senders.shape[1])

@@ -28,11 +28,15 @@ class Launch:
 
 
 def command_for(subcommand: str, checkpoint: Path, *more: str) -> str:
+    return command(subcommand, "--ckpt_path", str(checkpoint), *more)
+
+
+def command(*words: str) -> str:
     """A command line that can be pasted into a shell."""
     program = ["lit-rl"]
     if Path(sys.argv[0]).name == "cli.py":
         program = [_short(Path(sys.executable)), sys.argv[0]]
-    return shlex.join([*program, subcommand, "--ckpt_path", str(checkpoint), *more])
+    return shlex.join([*program, *words])
 
 
 def _short(python: Path) -> str:
