@@ -29,7 +29,7 @@ from lit_rl.runs.progress import Progress, crossed
 from lit_rl.training import machine
 from lit_rl.training.adam import Adam
 from lit_rl.training.descent import Descent
-from lit_rl.training.run import TrainingRun, say_finished
+from lit_rl.training.run import TrainingRun, mend_summary, say_finished
 from lit_rl.training.scoring import Scorer
 from lit_rl.training.trainer_setup import (
     lift_epoch_cap,
@@ -293,6 +293,7 @@ class Algorithm(Agent, ABC):
         checkpoint = Path(path) if (path := self.trainer.ckpt_path) else None
         scored = self.progress.evaluated_at == self.progress.steps
         if self.is_finished and (scored or not self.trainer.enable_validation):
+            mend_summary(self, checkpoint)
             say_finished(self, checkpoint)
             self._cleanup.enter_context(training_skipped(self.trainer))
             return

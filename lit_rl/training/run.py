@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -244,20 +245,33 @@ class TrainingRun:
         self._manifest = manifest
 
     def write_summary(self) -> None:
-        progress = self.progress
-        summary = {
-            "steps": progress.steps,
-            "updates": progress.updates,
-            "episodes": progress.episodes,
-            "seconds": round(self._read_clock(), 3),
-            "eval_return": progress.evaluation.get("eval/return"),
-            "best_eval_return": progress.best_eval_return,
-            "evaluation": progress.evaluation,
-            "finished": self.model.is_finished,
-        }
+        self._read_clock()
         if (folder := self.folder) is not None:
-            self._on_first_rank(lambda: folder.write_summary(summary))
+            self._on_first_rank(lambda: folder.write_summary(summary_of(self.model)))
         self.restart_speed_clock()
+
+
+def summary_of(model: Algorithm) -> dict[str, Any]:
+    progress = model.progress
+    return {
+        "steps": progress.steps,
+        "updates": progress.updates,
+        "episodes": progress.episodes,
+        "seconds": round(progress.seconds, 3),
+        "eval_return": progress.evaluation.get("eval/return"),
+        "best_eval_return": progress.best_eval_return,
+        "evaluation": progress.evaluation,
+        "finished": model.is_finished,
+    }
+
+
+def mend_summary(model: Algorithm, checkpoint: Path | None) -> None:
+    """A kill between the final save and its summary leaves a finished run looking unfinished."""
+    folder = checkpoint and RunFolder.holding(checkpoint)
+    if folder and checkpoint == folder.last and not model.ranks.index:
+        steps = folder.summary.exists() and json.loads(folder.summary.read_text())["steps"]
+        if steps != model.progress.steps:
+            folder.write_summary(summary_of(model))
 
 
 def say_finished(model: Algorithm, checkpoint: Path | None) -> None:

@@ -16,6 +16,7 @@ from lit_rl import SAC
 from lit_rl.cli import main
 from lit_rl.data.evaluation import Evaluator
 from lit_rl.replay import segments
+from lit_rl.runs.folder import RunFolder
 from lit_rl.runs.loggers import MetricsLogger
 from tests.support import same_weights
 from tests.tiny_runs import (
@@ -207,3 +208,13 @@ def test_a_full_disk_stops_the_run_plainly_and_it_resumes_exactly(straight, sabo
     assert status == 1
     assert "make room" in output and "Resume with" in output and "Traceback" not in output
     assert_resumes_as(straight, stopped_at)
+
+
+def kill_before_the_final_summary():
+    before(RunFolder, "write_summary", kill, lambda _, summary: summary["finished"])
+
+
+def test_a_kill_after_the_final_save_leaves_a_run_that_a_resume_marks_finished(straight):
+    status, _ = main_in_child(fit_command(**RUN), kill_before_the_final_summary)
+    assert status == -signal.SIGKILL and not summary(run_folders()[0])["finished"]
+    assert_resumes_as(straight, stopped_at=64)

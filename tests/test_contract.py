@@ -1,0 +1,85 @@
+"""What every algorithm and every preset must do."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+import lit_rl
+from lit_rl.algorithms.base import Algorithm
+from lit_rl.cli import main
+from lit_rl.cli.resolve import public_models
+from tests.experiments.exported import assert_export_matches
+from tests.families import FAMILIES, name_of
+from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded, trainer
+from tests.tiny_runs import run_folders, summary
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+PRESETS = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.glob("*/*.yaml"))
+
+
+def test_no_algorithm_is_left_out():
+    assert set(FAMILIES) == {cls for cls in public_models().values() if issubclass(cls, Algorithm)}
+
+
+def plays_an_episode(model):
+    env = model.task.make(render=False)
+    (observation, _), state = env.reset(seed=0), None
+    for _ in range(model.task.max_episode_steps):
+        action, state = model.predict(observation, state)
+        if model.spaces.agents:
+            assert all(env.action_space(agent).contains(action[agent]) for agent in env.agents)
+        else:
+            assert env.action_space.contains(action)
+        observation, _, _, truncated, _ = env.step(action)
+    return all(truncated.values()) if model.spaces.agents else truncated
+
+
+@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+def test_it_fits_resumes_validates_predicts_and_exports(algorithm):
+    model = assert_resumes_exactly(algorithm, 24, **FAMILIES[algorithm])
+    assert summary(model.run_dir)["finished"] and 48 in logged(model, "eval/return")
+    best = model.run_dir / "checkpoints" / "best.ckpt"
+    loaded = lit_rl.load(best)
+    assert type(loaded) is algorithm
+    (scores,) = trainer().validate(loaded, verbose=False)
+    assert scores["eval/length"] == 7 and np.isfinite(scores["eval/return"])
+    assert plays_an_episode(loaded)
+    assert_export_matches(best)
+
+
+@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+def test_it_trains_in_bfloat16_with_float32_weights(algorithm):
+    full, mixed = (
+        fit(seeded(algorithm, **FAMILIES[algorithm]), precision=precision)
+        for precision in ("32-true", "bf16-mixed")
+    )
+    assert not same_weights(full, mixed)
+    for own, other in zip(mixed.parameters(), full.parameters(), strict=True):
+        assert own.dtype == torch.float32 and (own - other).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_trains(preset):
+    short = {"total_steps": 40, "batch_size": 8, "max_episode_steps": 10, "eval_every": 0}
+    short["eval_episodes"] = 1
+    model = yaml.safe_load((CONFIGS / preset).read_text())["model"]
+    if issubclass(getattr(lit_rl, model["class_path"]), lit_rl.OffPolicy):
+        short.update(learning_starts=32, updates_per_step=0.25)
+    if "breakout" in preset:
+        short["hidden_sizes"] = "[8]"  # ten heads of 512 make a checkpoint of 250 MB
+    flags = [f"--model.{name}={value}" for name, value in short.items()]
+    main(
+        [
+            "fit",
+            "--config",
+            str(CONFIGS / preset),
+            "--seed_everything=0",
+            "--trainer.accelerator=cpu",
+            *flags,
+        ]
+    )
+    (folder,) = run_folders()
+    assert summary(folder)["finished"] and summary(folder)["updates"] > 0
