@@ -17,7 +17,7 @@ from lit_rl import SAC, BootstrappedDQN
 
 from timing import in_own_process
 
-QUIET = {"eval_every": 0, "eval_episodes": 1, "eval_max_steps": 1}
+QUIET: Any = {"eval_every": 0, "eval_episodes": 1, "eval_max_steps": 1}
 ENVS = 50
 
 
@@ -48,7 +48,7 @@ def fit(model: Any, folder: str, checkpoint: Path | None = None, **settings: Any
 
 
 def our_peak(folder: str) -> float:
-    steps = {"total_steps": 1_000_100, "learning_starts": 1_000_000, "log_every": 50_000}
+    steps: Any = {"total_steps": 1_000_100, "learning_starts": 1_000_000, "log_every": 50_000}
     fit(SAC(env=CheetahShaped, num_envs=ENVS, **steps, **QUIET), folder)
     return megabytes("VmHWM")
 
@@ -65,7 +65,11 @@ def full_buffer(folder: str) -> None:
 
 
 def atari_peak(folder: str, steps: int, resume: bool) -> float:
-    warm_up = {"total_steps": steps + 8 * resume, "buffer_size": steps, "learning_starts": steps}
+    warm_up: Any = {
+        "total_steps": steps + 8 * resume,
+        "buffer_size": steps,
+        "learning_starts": steps,
+    }
     model = BootstrappedDQN(env="BreakoutNoFrameskip-v4", num_heads=1, **warm_up, **QUIET)
     model.learning_starts = 2 * steps  # no updates, whose tensors would hide the replay's share
     root = Path(folder, str(steps))
@@ -89,8 +93,13 @@ class Readings(Callback):
 
 
 def long_run_readings(folder: str) -> dict[int, float]:
-    small = {"hidden_sizes": [16], "batch_size": 32, "updates_per_step": 0.02, "prioritized": True}
-    steps = {"total_steps": 300_000, "buffer_size": 20_000, "checkpoint_every": 50_000}
+    small: Any = {
+        "hidden_sizes": [16],
+        "batch_size": 32,
+        "updates_per_step": 0.02,
+        "prioritized": True,
+    }
+    steps: Any = {"total_steps": 300_000, "buffer_size": 20_000, "checkpoint_every": 50_000}
     readings = Readings()
     model = SAC(env=CheetahShaped, num_envs=ENVS, **small, **steps, **QUIET)
     fit(model, folder, callbacks=[readings])

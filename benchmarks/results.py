@@ -58,7 +58,7 @@ CASES = {
     "minatar-ob2i": Case(
         "bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100, stop_at=120_000
     ),
-    "spread": Case("maddpg/simple_spread", episodes=200),
+    "spread": Case("maddpg/simple_spread", episodes=200, stop_at=300_000),
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),

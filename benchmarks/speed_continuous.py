@@ -60,7 +60,12 @@ def sac_against_sb3(env: str, width: int, timed_steps: int) -> Comparison:
 
 
 def against_sb3(peer: Any, algorithm: Any) -> Comparison:
-    shared = {"batch_size": 256, "gamma": 0.99, "buffer_size": 50_000, "learning_starts": WARM_UP}
+    shared: Any = {
+        "batch_size": 256,
+        "gamma": 0.99,
+        "buffer_size": 50_000,
+        "learning_starts": WARM_UP,
+    }
     noise = NormalActionNoise(np.zeros(6), np.full(6, 0.1))
     theirs = {**shared, "policy_kwargs": {"net_arch": [256, 256]}, "action_noise": noise}
     own = ours(algorithm, **shared, hidden_sizes=[256, 256], noise_std=0.1)
@@ -104,7 +109,7 @@ def _seconds(function: Callable[..., Any], *args: Any) -> float:
 
 def update_and_products(compile: bool, threads: int) -> list[float]:
     report: list[float] = []
-    steps = {"total_steps": WARM_UP + 10, "learning_starts": WARM_UP, "eval_max_steps": 1}
+    steps: Any = {"total_steps": WARM_UP + 10, "learning_starts": WARM_UP, "eval_max_steps": 1}
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(default_root_dir=folder, accelerator="cpu", callbacks=UpdateTimer(report))
         trainer.fit(SAC(env=CHEETAH, compile=compile, num_threads=threads, **steps))

@@ -45,7 +45,10 @@ class EnvironmentClock(Callback):
 
 
 def speed_and_share(agents: int, relational: bool, steps: int) -> tuple[float, float]:
-    task = {"env": "mpe2.simple_spread_v4", "env_kwargs": {"N": agents, "continuous_actions": True}}
+    task: Any = {
+        "env": "mpe2.simple_spread_v4",
+        "env_kwargs": {"N": agents, "continuous_actions": True},
+    }
     model = MADDPG(**task, **SETTINGS, relational=relational, total_steps=WARM_UP + steps)
     clock = EnvironmentClock()
     with tempfile.TemporaryDirectory() as folder:

@@ -15,7 +15,8 @@ from tests.tiny_runs import final_model, resume, run_folders, summary
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
-SHORT = "--trainer.accelerator cpu --model.eval_every 0 --model.eval_episodes 1 --model.hidden_sizes [32]"
+SHORT = "--trainer.accelerator cpu --model.eval_every 0 --model.eval_episodes 1"
+SHORT += " --model.hidden_sizes [32]"
 
 
 def blocks(page, language):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import Callback, LightningModule
+from lightning import Callback
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
@@ -29,10 +29,10 @@ from lit_rl.runs.progress import Progress, crossed
 from lit_rl.training import machine
 from lit_rl.training.adam import Adam
 from lit_rl.training.descent import Descent
-from lit_rl.training.run import TrainingRun, mend_summary, say_finished
+from lit_rl.training.run import TrainingRun
 from lit_rl.training.scoring import Scorer
+from lit_rl.training.summary import mend_summary, say_finished
 from lit_rl.training.trainer_setup import (
-    lift_epoch_cap,
     prepare_trainer,
     ranks_of,
     training_skipped,
@@ -155,6 +155,8 @@ class Algorithm(Agent, ABC):
     ) -> None:
         """Declare an Adam over these modules' trainable parameters, for ``optimize``."""
         parameters = [p for module in modules for p in module.parameters() if p.requires_grad]
+        if max_grad_norm is not None:
+            positive("max_grad_norm", max_grad_norm)
         settings = {"lr": lr, "eps": eps, "max_grad_norm": max_grad_norm}
         self._adam_recipes[name] = {"parameters": parameters, **settings}
 
@@ -242,12 +244,6 @@ class Algorithm(Agent, ABC):
         self._cleanup.close()
 
     # Lightning's hooks, in the order in which it calls them.
-
-    @LightningModule.trainer.setter  # type: ignore[attr-defined]
-    def trainer(self, trainer: Any) -> None:
-        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
-        if trainer is not None:
-            lift_epoch_cap(trainer)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_current_fx_name":  # set twenty times a round, and nn.Module's way is slow

@@ -121,8 +121,7 @@ class BootstrappedDQN(OffPolicy):
                 settings.reward_scale, settings.normalize_reward, backward
             )
             self.next_bonus = Disagreement(settings.next_scale, settings.normalize_next, backward)
-        clip = None if max_grad_norm is None else positive("max_grad_norm", max_grad_norm)
-        self.add_optimizer("q", self.q, lr=positive("lr", lr), max_grad_norm=clip)
+        self.add_optimizer("q", self.q, lr=positive("lr", lr), max_grad_norm=max_grad_norm)
 
     def _make_heads(self, torso_gradient: float = 1.0) -> QHeads:
         return QHeads(

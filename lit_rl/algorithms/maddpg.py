@@ -120,9 +120,10 @@ class MADDPG(OffPolicy):
         self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
         self.memory_size = self.actor.state_size + math.prod(spaces.action_shape)  # then the noise
         self.stores_memory = self.relational is not None
-        clip = None if max_grad_norm is None else positive("max_grad_norm", max_grad_norm)
-        self.add_optimizer("critic", self.critics, lr=positive("lr", lr), max_grad_norm=clip)
-        self.add_optimizer("actor", self.actor, lr=lr, max_grad_norm=clip)
+        self.add_optimizer(
+            "critic", self.critics, lr=positive("lr", lr), max_grad_norm=max_grad_norm
+        )
+        self.add_optimizer("actor", self.actor, lr=lr, max_grad_norm=max_grad_norm)
 
     def act_with_memory(self, obs: Tensor, memory: Tensor, explore: bool) -> tuple[Tensor, Tensor]:
         obs, acting, state = self._read(obs, memory, above=CUT_SHORT)

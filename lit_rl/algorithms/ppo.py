@@ -38,9 +38,13 @@ class PPO(OnPolicy):
         self.clip_range = positive("clip_range", clip_range)
         self.entropy_coef = within("entropy_coef", entropy_coef)
         self.value_coef = within("value_coef", value_coef)
-        limit = None if max_grad_norm is None else positive("max_grad_norm", max_grad_norm)
         self.add_optimizer(
-            "both", self.actor, self.critic, lr=positive("lr", lr), eps=1e-5, max_grad_norm=limit
+            "both",
+            self.actor,
+            self.critic,
+            lr=positive("lr", lr),
+            eps=1e-5,
+            max_grad_norm=max_grad_norm,
         )
 
     def update(self, batch: Samples) -> Metrics:

@@ -17,7 +17,7 @@ from lit_rl.runs.checkpoint import FORMAT_VERSION, KEY, read_checkpoint
 from lit_rl.runs.folder import RunFolder
 from lit_rl.runs.launch import Launch
 from lit_rl.seeding import claim_seed, globals_untouched
-from lit_rl.training.trainer_setup import is_parallel, refuse_unsupported
+from lit_rl.training.trainer_setup import is_parallel, lift_epoch_cap, refuse_unsupported
 
 _being_loaded: ContextVar[dict[str, Any] | None] = ContextVar("being_loaded", default=None)
 
@@ -32,6 +32,12 @@ class StoredModule(LightningModule):
         self.run_dir: Path | None = None
         """The folder of the run that this model was last trained in or loaded from."""
         self._record_arguments()
+
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Any) -> None:
+        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if trainer is not None:
+            lift_epoch_cap(trainer)
 
     def obstacle_to_ranks(self) -> str | None:
         """Why this model cannot be trained data-parallel, if it cannot."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import Callback, LightningModule
+from lightning import Callback
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -24,7 +24,6 @@ from lit_rl.seeding import seed_globals, stream
 from lit_rl.training.adam import Adam
 from lit_rl.training.descent import Descent
 from lit_rl.training.pretraining import prepare_for_pretraining
-from lit_rl.training.trainer_setup import lift_epoch_cap
 
 BATCHES_IN_A_STEP = 50  # Lightning's cost for a step is a third of one of these small updates
 
@@ -66,12 +65,6 @@ class TransitionModel(StoredModule):
         self.network = TransitionVAE(*sizes, count("hidden_size", hidden_size))
         self.automatic_optimization = False
         self.epochs_done, self.best_loss = 0, math.inf
-
-    @LightningModule.trainer.setter  # type: ignore[attr-defined]
-    def trainer(self, trainer: Any) -> None:
-        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
-        if trainer is not None:
-            lift_epoch_cap(trainer)
 
     def configure_callbacks(self) -> list[Callback]:
         if self.trainer.state.fn != "fit":

@@ -70,7 +70,7 @@ def _unchanged(item: Any) -> Any:
 class _DirectLoader(DataLoader[Any]):
     def __iter__(self) -> Any:
         """The usual iterator has nothing to do here, yet takes a tenth of a millisecond an item."""
-        return iter(self.dataset)  # type: ignore[call-overload]
+        return iter(self.dataset)
 
 
 def loader_over(dataset: Any) -> DataLoader[Any]:

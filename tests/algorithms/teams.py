@@ -32,7 +32,13 @@ class Team(ParallelEnv):
         terminated, truncated = ({a: ends.get(a) == how for a in actions} for how in ("end", "cut"))
         observations = self.observe()
         self.agents = [agent for agent in self.agents if agent not in ends]
-        return observations, rewards, terminated, truncated, {a: {"time": self.time} for a in actions}
+        return (
+            observations,
+            rewards,
+            terminated,
+            truncated,
+            {a: {"time": self.time} for a in actions},
+        )
 
 
 class Recall(Team):

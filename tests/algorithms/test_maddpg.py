@@ -14,13 +14,32 @@ from tests.algorithms.teams import Recall, Rivals
 from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded, trainer
 
 SMALL = {"encoder_size": 8, "message_size": 8}
-TINY = {"hidden_sizes": [16], "batch_size": 8, "learning_starts": 16, "num_envs": 2, "updates_per_step": 0.25}
+TINY = {
+    "hidden_sizes": [16],
+    "batch_size": 8,
+    "learning_starts": 16,
+    "num_envs": 2,
+    "updates_per_step": 0.25,
+}
 SPREAD = {**TINY, "env": "mpe2.simple_spread_v4", "env_kwargs": {"continuous_actions": True}}
-QUICK = {**TINY, "batch_size": 64, "learning_starts": 128, "num_envs": 8, "tau": 0.2, "output_penalty": 0.02}
+QUICK = {
+    **TINY,
+    "batch_size": 64,
+    "learning_starts": 128,
+    "num_envs": 8,
+    "tau": 0.2,
+    "output_penalty": 0.02,
+}
 
 
 def test_only_the_recurrent_actor_solves_a_task_that_needs_memory():
-    settings = {**QUICK, "hidden_sizes": [32, 32], "lr": 3e-3, "buffer_size": 600, "total_steps": 2800}
+    settings = {
+        **QUICK,
+        "hidden_sizes": [32, 32],
+        "lr": 3e-3,
+        "buffer_size": 600,
+        "total_steps": 2800,
+    }
     recurrent, feed_forward = (
         fit(seeded(MADDPG, **settings, env=Recall, relational=relational, eval_episodes=60))
         for relational in ({"encoder_size": 16, "message_size": 16}, False)
@@ -32,10 +51,16 @@ def test_only_the_recurrent_actor_solves_a_task_that_needs_memory():
 @pytest.mark.parametrize("relational", [False, SMALL])
 def test_unlike_agents_with_opposed_rewards_each_learn_their_own_best_action(relational):
     watching = {"monitor": "eval/return/pusher", "log_info_keys": ["time"]}
-    model = fit(seeded(MADDPG, **QUICK, **watching, env=Rivals, relational=relational, total_steps=800, lr=5e-3))
+    model = fit(
+        seeded(
+            MADDPG, **QUICK, **watching, env=Rivals, relational=relational, total_steps=800, lr=5e-3
+        )
+    )
     scores = json.loads((model.run_dir / "summary.json").read_text())["evaluation"]
     assert scores["eval/return/pusher"] > 2.8 and 0 <= scores["eval/return/chooser"] < 0.1
-    assert scores["eval/return"] == pytest.approx((scores["eval/return/pusher"] + scores["eval/return/chooser"]) / 2)
+    assert scores["eval/return"] == pytest.approx(
+        (scores["eval/return/pusher"] + scores["eval/return/chooser"]) / 2
+    )
     assert scores["eval/time"] == 3 and model.progress.best_value == scores["eval/return/pusher"]
     assert logged(model, "train/return/chooser")
 
@@ -46,7 +71,10 @@ def test_an_agent_that_leaves_early_bootstraps_only_if_it_was_truncated(leaves, 
     assert environment.reset(0)[:, -1].tolist() == [1, 1]
     steps = [environment.step(np.zeros((2, 3), np.float32)) for _ in range(3)]
     assert [step.obs[:, -1].tolist() for step in steps] == [[status, 1], [0, 1], [0, 1]]
-    assert [step.terminated.tolist() for step in steps] == [[terminated, False], *[[True, False]] * 2]
+    assert [step.terminated.tolist() for step in steps] == [
+        [terminated, False],
+        *[[True, False]] * 2,
+    ]
     assert [step.done for step in steps] == [False, False, True]
 
 
@@ -56,7 +84,9 @@ def batch_for(model, size=6):
     obs[..., -1] = next_obs[..., -1] = 1
     action = torch.rand(size, *model.spaces.action_shape) * 2 - 1
     memory = torch.rand(2, size, model.memory_size) if model.relational else (None, None)
-    return Transitions(obs, action, *torch.rand(2, size, agents), next_obs, torch.ones(size), *memory)
+    return Transitions(
+        obs, action, *torch.rand(2, size, agents), next_obs, torch.ones(size), *memory
+    )
 
 
 def losses_of(model, batch):
@@ -76,7 +106,9 @@ def test_critics_regress_on_the_stored_actions_toward_the_targets_value():
     next_action = model.target_actor.network.net(batch.next_obs.transpose(0, 1)).tanh()
     next_value = model.target_critics(batch.next_obs.flatten(1), torch.cat(list(next_action), 1))
     value = model.critics(batch.obs.flatten(1), batch.action.flatten(1))
-    errors = [value[i] - batch.reward[:, i] - batch.discount[:, i] * next_value[i] for i in range(3)]
+    errors = [
+        value[i] - batch.reward[:, i] - batch.discount[:, i] * next_value[i] for i in range(3)
+    ]
     assert torch.allclose(losses_of(model, batch)["critic"], torch.stack(errors).square().mean())
 
 
@@ -98,7 +130,12 @@ def test_nothing_of_an_absent_agent_reaches_the_losses(relational):
     batch = batch_for(model)
     batch.obs[:, 1, -1] = batch.next_obs[:, 1, -1] = 0
     before = losses_of(model, batch)
-    for part in (batch.obs[:, 1, :-1], batch.next_obs[:, 1, :-1], batch.action[:, 1], batch.reward[:, 1]):
+    for part in (
+        batch.obs[:, 1, :-1],
+        batch.next_obs[:, 1, :-1],
+        batch.action[:, 1],
+        batch.reward[:, 1],
+    ):
         part += 1
     assert losses_of(model, batch) == before
     batch.reward[:, 0] += 1
@@ -206,3 +243,12 @@ def test_it_trains_in_mixed_precision():
 def test_the_wrong_kind_of_environment_is_refused(algorithm, env, message):
     with pytest.raises(ValueError, match=message):
         algorithm(env=env)
+
+
+@pytest.mark.parametrize("see", [True, False])
+def test_the_critics_see_the_memory_only_if_asked(see):
+    model = seeded(MADDPG, **SPREAD, tau=1e-9, relational={**SMALL, "critics_see_memory": see})
+    model.optimize = lambda name, loss: None
+    batch = batch_for(model)
+    errors = [model.update(batch._replace(memory=batch.memory * k))["td_error"] for k in (1, 0)]
+    assert torch.allclose(*errors, atol=1e-4) != see

@@ -1,5 +1,7 @@
 """Each update is traced into one graph with fixed shapes and no host reads, and does the same."""
 
+import shutil
+
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
@@ -30,6 +32,7 @@ def graphs(monkeypatch):
         return run
 
     monkeypatch.setattr(backends, "compiled", interpreted)
+    monkeypatch.setattr(backends, "require_compiler", lambda: None)
     return traced
 
 
@@ -67,6 +70,7 @@ def test_a_traced_run_keeps_mixed_precision(graphs):
     assert_same_run(traced, eager)
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 def test_a_compiled_run_follows_the_eager_one_and_resumes_exactly(capsys):
     settings = {**FAMILIES[SAC], "actor_lr": 0.01, "log_every": 6}
     compiled = assert_resumes_exactly(SAC, 30, **settings, compile=True)
