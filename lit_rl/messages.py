@@ -14,9 +14,9 @@ class UserError(ValueError):
     """A problem that the user can fix. The command line shows it without a traceback."""
 
 
-def say(message: str) -> None:
+def say(message: str, *, on_any_rank: bool = False) -> None:
     """Print a notice, once for all ranks and without breaking the progress bar."""
-    if getattr(rank_zero_only, "rank", 0) == 0:
+    if on_any_rank or getattr(rank_zero_only, "rank", 0) == 0:
         tqdm.write(message)
         sys.stdout.flush()
 

@@ -30,7 +30,8 @@ def restore_envs(envs: EnvGroup | WorkerPool, states: list[dict[str, Any]]) -> l
         say(
             "The environment did not repeat its unfinished episode from the same seed and actions. "
             "That episode is closed as truncated and nothing stored is lost, but the run will "
-            "differ from one that was never stopped."
+            "differ from one that was never stopped.",
+            on_any_rank=True,
         )
     return restarted
 

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -83,8 +84,9 @@ class WorkerPool:
 
     def _call(self, function: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
         for pipe, args in zip(self._pipes, arguments, strict=True):
+            request = pickle.dumps((function, args))  # send would open a file for each tensor
             with contextlib.suppress(OSError):  # a dead worker is reported when we listen
-                pipe.send((function, args))
+                pipe.send_bytes(request)
         return self._gather()
 
     def _gather(self) -> list[Any]:

@@ -30,10 +30,11 @@ def generalized_advantages(
     """GAE (Schulman et al. 2016): A_t = delta_t + gamma lambda (1 - done_t) A_{t+1}.
 
     delta_t = r_t + gamma (1 - terminated_t) V(s_{t+1}) - V(s_t). ``next_value`` is of where each
-    action led, so a truncated episode and a rollout's last step both bootstrap.
+    action led, so a truncated episode and a rollout's last step both bootstrap. A termination
+    also ends the sum where the episode goes on, as at a lost life.
     """
     delta = reward + gamma * torch.where(terminated, 0.0, next_value) - value
-    return discounted_sums(delta, gamma * gae_lambda * (~done).to(delta.dtype))
+    return discounted_sums(delta, gamma * gae_lambda * (~(done | terminated)).to(delta.dtype))
 
 
 def running_returns(reward: Tensor, done: Tensor, carried: Tensor, gamma: float) -> Tensor:

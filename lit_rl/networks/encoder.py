@@ -27,6 +27,9 @@ class Encoder(nn.Module):
         except TypeError as error:
             raise UserError(f"encoder: {cls.__name__}: {error}. Check its init_args.") from error
         self.module, self.obs_shape, self.scale = cls(**arguments).eval(), obs_shape, scale
+        for layer in self.module.modules():
+            if isinstance(layer, nn.RNNBase):  # cuDNN gives their gradients only in training mode
+                layer.train().dropout = 0.0
         try:
             with torch.no_grad():  # this also gives lazy layers their sizes
                 features = self.module(torch.zeros(2, *obs_shape))

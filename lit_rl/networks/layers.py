@@ -30,8 +30,8 @@ def linear(in_size: int, out_size: int, members: int | None = None) -> nn.Module
 def in_float32(layer: nn.Module, features: Tensor) -> Tensor:
     """Apply an output layer in full precision, also under autocast."""
     output: Tensor
-    if features.dtype in (torch.float16, torch.bfloat16):
-        with torch.autocast(features.device.type, enabled=False):
+    if torch.is_autocast_enabled(device := features.device.type):
+        with torch.autocast(device, enabled=False):
             output = layer.forward(features.float())
     else:
         output = layer.forward(features)

@@ -24,6 +24,7 @@ class Adam(torch.optim.Adam):
         # A tensor, so that a captured update follows its schedule.
         self.lr = torch.tensor(lr, device=self.parameters[0].device)
         for parameter in self.parameters:
+            parameter.data = parameter.data.contiguous()  # as the gradients will be
             self.state[parameter] = {
                 "step": torch.zeros((), device=parameter.device),
                 "exp_avg": torch.zeros_like(parameter),

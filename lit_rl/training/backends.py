@@ -59,7 +59,8 @@ def cuda_graphed(graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[T
         with torch.cuda.graph(recording):
             outputs = graph(*fixed_inputs, *state)
 
-    def run(*new_inputs: Tensor) -> Sequence[Tensor]:
+    # The recording reads the graph's constants, so the graph must live as long.
+    def run(*new_inputs: Tensor, _graph: GraphModule = graph) -> Sequence[Tensor]:
         torch._foreach_copy_(fixed_inputs, list(new_inputs))
         recording.replay()
         return [output.clone() for output in outputs]  # the next replay writes over them

@@ -46,3 +46,17 @@ def test_standardize():
     assert standardize(torch.tensor([1.0, 3.0, 5.0])).tolist() == [-1, 0, 1]
     assert standardize(torch.tensor([2.0, 2.0])).tolist() == [0, 0]
     assert standardize(torch.tensor([2.0])).tolist() == [2]
+
+
+def test_a_lost_life_keeps_later_rewards_out_of_the_advantage():
+    zeros = column(0.0, 0.0, 0.0)
+    advantage = generalized_advantages(
+        reward=column(0.0, 0.0, 1.0),
+        value=zeros,
+        next_value=zeros,
+        terminated=column(False, True, False),
+        done=zeros.bool(),
+        gamma=0.9,
+        gae_lambda=0.9,
+    )
+    assert advantage.flatten().tolist() == [0, 0, 1]

@@ -10,6 +10,7 @@ from lit_rl.training.adam import Adam
 @pytest.mark.parametrize("max_grad_norm", [None, 0.5, 1e3])
 def test_it_steps_and_clips_as_torchs_adam_also_after_a_reload(max_grad_norm):
     ours = nn.Linear(3, 4)
+    ours.weight = nn.Parameter(ours.weight.detach().T.contiguous().T)  # as with channels last
     theirs = copy.deepcopy(ours)
     settings = {"lr": 0.1, "eps": 1e-3}
     adam = Adam(ours.parameters(), **settings, max_grad_norm=max_grad_norm)
