@@ -28,6 +28,8 @@ class Case:
     episodes: int = 20
     stop_at: int = -1
     """Ends the run early, with its schedules as they are in the whole one."""
+    solved_at: float | None = None
+    """Ends the run at the first evaluation above this."""
 
 
 CASES = {
@@ -48,8 +50,8 @@ CASES = {
     "trpo-reacher": Case("trpo/reacher", episodes=100),
     "ppo-cartpole": Case("ppo/cartpole"),
     "ppo-halfcheetah": Case("ppo/halfcheetah", episodes=10),
-    "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1),
-    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, FIVE_SEEDS, episodes=1),
+    "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1, solved_at=0.9),
+    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, (0, 1, 2), episodes=1),
     "dqn-cartpole": Case("bootstrapped_dqn/cartpole"),
     "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100, stop_at=120_000),
     "minatar-bebu": Case(
@@ -79,6 +81,13 @@ def train_and_score(name: str, case: Case, seed: int, root: Path) -> tuple[int, 
     name = f"{name}-seed{seed}"
     start: list[object] = ["--config", case.preset, "--seed_everything", seed, "--name", name]
     start += [f"--model.{override}" for override in [*case.overrides.split(), "num_threads=1"]]
+    if case.solved_at is not None:
+        rule = {"monitor": "eval/return", "mode": "max", "patience": 10**6}
+        stop = {
+            "class_path": "EarlyStopping",
+            "init_args": {**rule, "stopping_threshold": case.solved_at},
+        }
+        start += ["--trainer.callbacks", json.dumps(stop)]
     pattern = f"*/{name}/*/checkpoints/last.ckpt"
     if last := next(root.glob(pattern), None):
         start = ["--ckpt_path", last]
@@ -104,7 +113,11 @@ def main() -> None:
         seeds = arguments.seeds or CASES[name].seeds
         results = [train_and_score(name, CASES[name], seed, arguments.root) for seed in seeds]
         steps, scores, seconds = zip(*results, strict=True)
-        cells = [name, f"{steps[0]:,}", ", ".join(map(str, seeds))]
+        cells = [
+            name,
+            ", ".join(f"{count:,}" for count in dict.fromkeys(steps)),
+            ", ".join(map(str, seeds)),
+        ]
         cells += [", ".join(f"{score:.4g}" for score in scores), f"{max(seconds):.0f} s"]
         print("|", " | ".join(cells), "|", flush=True)
 

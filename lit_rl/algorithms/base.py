@@ -27,7 +27,7 @@ from lit_rl.ranks import Ranks
 from lit_rl.runs.checkpoint import KEY
 from lit_rl.runs.progress import Progress, crossed
 from lit_rl.training import machine
-from lit_rl.training.adam import Adam
+from lit_rl.training.adam import UPDATES_BETWEEN_FLUSHES, Adam
 from lit_rl.training.descent import Descent
 from lit_rl.training.run import TrainingRun
 from lit_rl.training.scoring import Scorer
@@ -332,6 +332,9 @@ class Algorithm(Agent, ABC):
         for batch in round.batches:
             self.statistics.add(self.learn(batch))
             progress.updates += 1
+            if progress.updates % UPDATES_BETWEEN_FLUSHES == 0:
+                for optimizer in self.adams.values():
+                    optimizer.flush()
         run.clock.advance_to(progress.steps)
         if crossed(run.logged_at, progress.steps, self.log_every):
             run.log_training()

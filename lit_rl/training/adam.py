@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+NEGLIGIBLE = 1e-30
+UPDATES_BETWEEN_FLUSHES = 128  # too few for a moment to decay from NEGLIGIBLE to a subnormal
+
 
 class Adam(torch.optim.Adam):
     """For small networks, ``step``'s bookkeeping costs more than its arithmetic."""
@@ -52,6 +55,11 @@ class Adam(torch.optim.Adam):
     def tensors(self) -> list[Tensor]:
         """All that ``apply`` uses, but for the parameters."""
         return [self.lr, self.count, *self.means, *self.squares]
+
+    def flush(self) -> None:
+        """An idle weight's moments decay to subnormals, which slow a CPU's step tenfold."""
+        for moment in (*self.means, *self.squares):
+            moment.masked_fill_(moment.abs() < NEGLIGIBLE, 0)
 
     def clip(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
         if self.max_grad_norm is None:

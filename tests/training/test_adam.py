@@ -4,7 +4,10 @@ import pytest
 import torch
 from torch import nn
 
+from lit_rl import DDPG
 from lit_rl.training.adam import Adam
+from tests.support import fit
+from tests.tiny_runs import tiny
 
 
 @pytest.mark.parametrize("max_grad_norm", [None, 0.5, 1e3])
@@ -26,3 +29,16 @@ def test_it_steps_and_clips_as_torchs_adam_also_after_a_reload(max_grad_norm):
             saved = copy.deepcopy(adam.state_dict())
             adam = Adam(ours.parameters(), **settings, max_grad_norm=max_grad_norm)
             adam.load_state_dict(saved)
+
+
+def test_an_idle_weights_moments_never_turn_subnormal():
+    class WithIdleWeight(DDPG):
+        def update(self, batch, actor_too):
+            bias = self.actor.net.head.bias
+            self.optimize("actor", bias.sum() * (self.progress.updates == 0))
+            mean = self.adams["actor"].state[bias]["exp_avg"].item()
+            assert mean == 0 or mean > torch.finfo(torch.float32).tiny
+            assert mean > 0 or self.progress.updates > 600  # nor are they dropped while they count
+            return {}
+
+    assert fit(tiny(WithIdleWeight, updates_per_step=60)).progress.updates == 960
