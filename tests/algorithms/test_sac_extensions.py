@@ -34,7 +34,8 @@ def test_all_64_combinations_train_and_no_two_alike():
         after = model.actor.net.head.weight
         assert model.progress.updates == 5 and after.isfinite().all()
         assert not torch.equal(before, after)
-        outcomes.add(after.detach().numpy().tobytes())
+        weights = torch.nn.utils.parameters_to_vector(model.parameters())
+        outcomes.add(weights.detach().numpy().tobytes())
     assert len(outcomes) == 64
 
 

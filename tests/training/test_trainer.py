@@ -130,6 +130,16 @@ def test_settings_that_cannot_apply_are_refused(setting, message):
         fit(tiny(), **setting)
 
 
+def note_dtypes(module, seen):
+    forward = module.forward
+
+    def noted(inputs):
+        seen.add((output := forward(inputs)).dtype)
+        return output
+
+    module.forward = noted
+
+
 def half_precision(scale=2.0**8):
     """What ``16-mixed`` does on a GPU. The flag alone becomes bfloat16 on a CPU."""
     scaler = torch.amp.GradScaler("cpu", init_scale=scale, growth_interval=5)
@@ -143,8 +153,8 @@ def half_precision(scale=2.0**8):
 )
 def test_mixed_precision_learns_nearly_as_float32_and_resumes_exactly(straight, precision, dtype):
     model, hidden, outputs = tiny(), set(), set()
-    model.critics.net.trunk.register_forward_hook(lambda *call: hidden.add(call[-1].dtype))
-    model.critics.net.register_forward_hook(lambda *call: outputs.add(call[-1].dtype))
+    note_dtypes(model.critics.net.trunk, hidden)
+    note_dtypes(model.critics.net, outputs)
     fit(model, **precision())
     assert (hidden, outputs) == ({dtype}, {torch.float32})
     start, ours, exact = (
