@@ -37,7 +37,7 @@ CASES = {
     "sac-hopper": Case("sac/hopper", "total_steps=100000", episodes=10),
     "sac-swingup": Case("sac/swingup", episodes=10),
     "sac-pendulum": Case("sac/pendulum"),
-    "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", solved_at=-170),
+    "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),
     "ddpg-pendulum": Case("ddpg/pendulum"),
     "ddpg-pendulum-cea": Case("ddpg/pendulum-cea"),
     "ddpg-lunar": Case("ddpg/lunar", solved_at=200),
@@ -52,7 +52,7 @@ CASES = {
     "ppo-halfcheetah": Case("ppo/halfcheetah", episodes=10),
     "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1, solved_at=0.9),
     "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, (0, 1, 2), episodes=1),
-    "dqn-cartpole": Case("bootstrapped_dqn/cartpole"),
+    "dqn-cartpole": Case("bootstrapped_dqn/cartpole", solved_at=499),
     "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100, solved_at=6),
     "minatar-bebu": Case(
         "bootstrapped_dqn/minatar_breakout", "ebu=true", episodes=100, solved_at=6
@@ -63,7 +63,7 @@ CASES = {
     "spread": Case("maddpg/simple_spread", episodes=200, stop_at=300_000),
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200),
-    "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200, stop_at=75_000),
+    "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
 }
 

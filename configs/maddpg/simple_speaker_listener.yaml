@@ -3,7 +3,10 @@ model:
   init_args:
     env: mpe2.simple_speaker_listener_v4
     relational: false # the shared actor would read the goal from the speaker's observation
-    total_steps: 150_000
+    total_steps: 200_000
+    buffer_size: 25_000 # old messages meant something else
+    lr: 3e-3
+    tau: 0.05
     hidden_sizes: [64, 64]
     updates_per_step: 0.04
     batch_size: 256
