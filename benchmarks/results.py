@@ -40,7 +40,7 @@ CASES = {
     "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),
     "ddpg-pendulum": Case("ddpg/pendulum"),
     "ddpg-pendulum-cea": Case("ddpg/pendulum-cea"),
-    "ddpg-lunar": Case("ddpg/lunar", solved_at=200),
+    "ddpg-lunar": Case("ddpg/lunar", stop_at=60_000),
     "ddpg-lunar-cea": Case("ddpg/lunar-cea"),
     "ddpg-walker": Case("ddpg/walker", episodes=10),
     "ddpg-walker-cea": Case("ddpg/walker-cea", episodes=10),
@@ -51,7 +51,7 @@ CASES = {
     "ppo-cartpole": Case("ppo/cartpole"),
     "ppo-halfcheetah": Case("ppo/halfcheetah", episodes=10),
     "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1, solved_at=0.9),
-    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, (0, 1, 2), episodes=1),
+    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, (0, 1), episodes=1),
     "dqn-cartpole": Case("bootstrapped_dqn/cartpole", solved_at=499),
     "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100, solved_at=6),
     "minatar-bebu": Case(

@@ -8,7 +8,7 @@ cli="$(dirname "$0")/../cli.py"
 sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" "$@"; }
 
 swingup() {
-    sweep --config sac/swingup --seeds 0-4 --model.n_step 1 --model.total_steps 20000 \
+    sweep --config sac/swingup --seeds 0-4 --model.n_step 1 --model.total_steps 15000 \
         --model.batch_size 128 --model.compile true "$@"
 }
 

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from lightning import Callback, Trainer, seed_everything
 from stable_baselines3.common.callbacks import BaseCallback
@@ -132,6 +133,8 @@ class Job:
         return value
 
     def close(self) -> None:
+        for worker in psutil.Process(self.process.pid).children(recursive=True):
+            worker.kill()
         self.process.kill()
         self.process.join()
 
