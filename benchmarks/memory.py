@@ -78,7 +78,7 @@ def atari_peak(folder: str, steps: int, resume: bool) -> float:
 
 
 def atari(folder: str) -> None:
-    few, many = 4_000, 24_000
+    few, many = 6_000, 24_000  # under 32 MB, a replay would reuse memory that was freed before
     for name, resume in (("training and saving", False), ("resuming", True)):
         small, large = (in_own_process(atari_peak, folder, steps, resume) for steps in (few, many))
         print(f"  {name}: the peak grows by {1e3 * (large - small) / (many - few):.2f} kB a step")

@@ -11,6 +11,20 @@ from lit_rl.training.adam import Adam
 from lit_rl.training.trainer_setup import ranks_of
 
 
+def gradients_of(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:
+    """``autograd.grad``, with zeros for what the loss does not depend on."""
+    if not (loss.is_cpu and loss.requires_grad and loss.dim() == 0):
+        return torch.autograd.grad(loss, parameters, materialize_grads=True)
+    # Straight to the engine: for small networks, the checks on the way take a twentieth of a step.
+    found = torch.autograd.Variable._execution_engine.run_backward(
+        (loss,), (torch.ones_like(loss),), False, False, tuple(parameters), True, False
+    )
+    pairs = zip(found, parameters, strict=True)
+    return [
+        torch.zeros_like(weight) if gradient is None else gradient for gradient, weight in pairs
+    ]
+
+
 class Descent:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer, self.ranks = trainer, ranks_of(trainer)
@@ -36,9 +50,7 @@ class Descent:
         with torch.autocast(loss.device.type, enabled=False) if self.mixed else nullcontext():
             if self.scaler is not None:
                 loss = self.scaler.scale(loss)
-            gradients = self.ranks.average(
-                torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
-            )
+            gradients = self.ranks.average(gradients_of(loss, optimizer.parameters))
             if self.scaler is None and not self.listeners:
                 optimizer.apply(optimizer.clip(gradients))
             else:
