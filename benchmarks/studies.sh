@@ -7,9 +7,16 @@ cli="$(dirname "$0")/../cli.py"
 
 sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" "$@"; }
 
-swingup() {
-    sweep --config sac/swingup --seeds 0-4 --model.n_step 1 --model.total_steps 15000 \
-        --model.batch_size 128 --model.compile true "$@"
+# The preset has all six on, so each variant turns the others off.
+swingup() { sweep --config sac/swingup --seeds 0-4 --model.compile true "$@"; }
+
+only() {
+    flags=
+    [ "$1" = n_step ] || flags="--model.n_step 1"
+    for other in prioritized ere munchausen d2rl iqn; do
+        [ "$1" = $other ] || flags="$flags --model.$other false"
+    done
+    swingup --name "$1" $flags
 }
 
 case $study in
@@ -18,15 +25,10 @@ cea)
         --grid model.prioritized=false,true --grid model.cea=false,true
     ;;
 extensions)
-    iqn='{num_quantiles: 8, num_cosines: 32, head_size: 32}'
-    swingup --name plain
-    swingup --name n_step --model.n_step 5
-    for extension in prioritized ere munchausen d2rl; do
-        swingup --name $extension --model.$extension true
+    for extension in plain n_step prioritized ere munchausen d2rl iqn; do
+        only $extension
     done
-    swingup --name iqn --model.iqn "$iqn"
-    swingup --name all --model.n_step 5 --model.prioritized true --model.ere true \
-        --model.munchausen true --model.d2rl true --model.iqn "$iqn"
+    swingup --name all
     ;;
 *)
     echo "There is no study '$study'. Choose cea or extensions." >&2
