@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from lit_rl.envs.episodes import Episode
@@ -63,18 +62,11 @@ class ExperienceStream(IterableDataset[Round]):
             yield self.experience.next_round()
 
 
-def _unchanged(item: Any) -> Any:
-    return item
-
-
 class _DirectLoader(DataLoader[Any]):
     def __iter__(self) -> Any:
-        """The usual iterator has nothing to do here, yet takes a tenth of a millisecond an item."""
+        """The usual iterator takes 0.1 ms an item, and draws from torch's global generator."""
         return iter(self.dataset)
 
 
 def loader_over(dataset: Any) -> DataLoader[Any]:
-    # With a generator of its own, starting an epoch draws nothing from the global one.
-    return _DirectLoader(
-        dataset, batch_size=None, collate_fn=_unchanged, generator=torch.Generator()
-    )
+    return _DirectLoader(dataset, batch_size=None)
