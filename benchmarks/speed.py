@@ -8,11 +8,13 @@ to train both sides on a GPU.
 
 import argparse
 import importlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 
 def main() -> None:
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check spoils CUDA for a fork
     cases: dict[str, Callable[[int], None]] = {}
     for path in sorted(Path(__file__).parent.glob("speed_*.py")):
         cases.update(importlib.import_module(path.stem).CASES)

@@ -53,7 +53,7 @@ def sac_against_sb3(env: str, width: int, timed_steps: int) -> Comparison:
     peer = {"learning_starts": WARM_UP, "policy_kwargs": {"net_arch": sizes}}
     learners: dict[str, Learner] = {
         "SB3": Peer(sb3.SAC, env, peer),
-        "lit_rl": ours(env=env, hidden_sizes=sizes),
+        "lit_rl, eager": ours(env=env, hidden_sizes=sizes, compile=False),
         "lit_rl, compile": ours(env=env, hidden_sizes=sizes, compile=True),
     }
     return Comparison(learners, WARM_UP + 30, timed_steps)
@@ -133,7 +133,7 @@ WALKER: Any = {"env": "BipedalWalker-v3", "hidden_sizes": [256, 256], "n_step": 
 CASES = {
     "sac-halfcheetah": sac_against_sb3(CHEETAH, 256, 50),
     "sac-pendulum": sac_against_sb3("Pendulum-v1", 64, 150),
-    "sac-walker": sac_against_sb3("BipedalWalker-v3", 256, 50),
+    "sac-walker": sac_against_sb3("BipedalWalker-v3", 256, 100),
     "sac-floor": floor,
     "sac-extensions": Comparison(
         {

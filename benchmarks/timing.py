@@ -25,6 +25,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from lit_rl.envs.registry import find_spec, silenced_native_output
 
 DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
+ON_GPU = DEVICE == "cuda"
 
 
 class Stopwatch:
@@ -38,7 +39,7 @@ class Stopwatch:
     def read(self, steps: int) -> None:
         if steps < self.next_stop:
             return
-        if DEVICE == "cuda":
+        if ON_GPU:
             torch.cuda.synchronize()
         began, now = self.began, time.perf_counter()
         self.pipe.send(began and (now - began[1]) / (steps - began[0]))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lit_rl.algorithms.stored import StoredModule
 from lit_rl.arguments import as_plain_data, optional_count, parameters_of, refuse_unknown
+from lit_rl.devices import send
 from lit_rl.envs.environment import Spaces
 from lit_rl.envs.registry import import_recipe
 from lit_rl.envs.task import Task
@@ -141,9 +142,8 @@ class Agent(StoredModule):
         """``forward`` on arrays."""
         device = self.device
         with torch.inference_mode():
-            action, after = self.forward(
-                torch.tensor(obs, device=device), torch.tensor(memory, device=device), explore
-            )
+            inputs = send(torch.tensor(obs), device), send(torch.tensor(memory), device)
+            action, after = self.forward(*inputs, explore)
         return action.cpu().numpy(), after.cpu().numpy()
 
     def predict(

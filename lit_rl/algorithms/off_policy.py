@@ -13,6 +13,7 @@ from lit_rl.algorithms.base import Algorithm, Metrics
 from lit_rl.arguments import choice, count, extension, positive
 from lit_rl.data.collector import Collector
 from lit_rl.data.replay_experience import ReplayExperience
+from lit_rl.devices import send
 from lit_rl.envs.group import EnvGroup
 from lit_rl.envs.workers import WorkerPool
 from lit_rl.messages import UserError
@@ -58,7 +59,7 @@ class OffPolicy(Algorithm):
             n_step: Rewards summed in a target before it bootstraps.
             prioritized: Sample transitions by their TD error (Schaul et al. 2016).
             compile: Trace the whole update and run it without Python: compiled to C++ on a CPU,
-                as a CUDA graph over a replay on the device on a GPU. By default off.
+                and on CUDA as a graph over a replay on the device. By default only on CUDA.
         """
         super().__init__(**kwargs)
         self.buffer_size = count("buffer_size", buffer_size)
@@ -72,7 +73,11 @@ class OffPolicy(Algorithm):
         self.train_freq = count("train_freq", train_freq)
         self.n_step = count("n_step", n_step)
         self.prioritized = extension("prioritized", prioritized, Prioritized)
-        self.compiles = bool(choice("compile", compile, (None, True, False)))
+        self._compile = choice("compile", compile, (None, True, False))
+
+    @property
+    def compiles(self) -> bool:
+        return self.device.type == "cuda" if self._compile is None else bool(self._compile)
 
     @abstractmethod
     def update(self, batch: Transitions) -> Metrics:
@@ -137,7 +142,7 @@ class OffPolicy(Algorithm):
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.normalize_obs:
             assert isinstance(self.normalizer, RunningNormalizer)
-            self.normalizer.observe(torch.from_numpy(obs).to(self.device))
+            self.normalizer.observe(send(obs, self.device))
         steps = self.progress.steps
         if steps >= self.learning_starts:
             return self.exploration_policy(obs, memory)
@@ -149,7 +154,7 @@ class OffPolicy(Algorithm):
     def prepare(self, batch: Any) -> Any:
         """Move a batch to the device, and normalise it by today's statistics."""
         if self.device.type != "cpu":
-            batch = batch._make(None if part is None else part.to(self.device) for part in batch)
+            batch = batch._make(None if part is None else send(part, self.device) for part in batch)
         if self.normalize_obs:
             names = [name for name in ("obs", "next_obs") if name in batch._fields]
             batch = batch._replace(

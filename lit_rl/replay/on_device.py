@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lit_rl.devices import send
 from lit_rl.replay.n_step import look_ahead
 from lit_rl.replay.sampler import Sampler
 from lit_rl.replay.storage import Layout, Replay
@@ -32,8 +33,9 @@ class DeviceSampler(Sampler):
         self, replay: Replay, generator: np.random.Generator, device: torch.device, **sampling: Any
     ) -> None:
         super().__init__(replay, generator, **sampling)
-        self.widths = _widths(replay.layout)
-        self.table = torch.zeros(replay.slots, sum(self.widths), device=device)
+        widths = _widths(replay.layout)
+        self.table = torch.zeros(replay.slots, sum(widths), device=device)
+        self.obs, self.action, self.next_obs = self.table.split(widths, 1)
         self.action_dtype = torch.from_numpy(replay.action[:0]).dtype
         self.sent = 0
 
@@ -46,7 +48,8 @@ class DeviceSampler(Sampler):
             positions, slots = np.arange(start, start + rows), slice(slot, slot + rows)
             next_obs = replay.obs.after(positions, replay.done[slots])
             fields = [replay.obs.at(positions), replay.action[slots].reshape(rows, -1), next_obs]
-            self.table[slots] = torch.from_numpy(np.concatenate(fields, 1, dtype=np.float32))
+            values = torch.from_numpy(np.concatenate(fields, 1, dtype=np.float32))
+            self.table[slots].copy_(values, non_blocking=True)
             start += rows
         self.sent = replay.count
 
@@ -54,8 +57,14 @@ class DeviceSampler(Sampler):
         self._send_new_rows()
         replay, device = self.replay, self.table.device
         reward, discount, last = look_ahead(replay, positions, self.gamma, self.n_step)
-        slots = torch.from_numpy(np.stack([positions, last]) % replay.slots).to(device)
-        numbers = torch.from_numpy(np.stack([reward, discount, weight])).to(device)
-        obs, action, next_obs = self.table[slots].split(self.widths, -1)
-        action = action[0].reshape(-1, *replay.layout.action_shape).to(self.action_dtype)
-        return Transitions(obs[0], action, numbers[0], numbers[1], next_obs[1], numbers[2])
+        slots, last_slots = send(np.array([positions, last]) % replay.slots, device).unbind()
+        numbers = send(np.array([reward, discount, weight]), device).unbind()
+        action = self.action.index_select(0, slots).view(-1, *replay.layout.action_shape)
+        return Transitions(
+            obs=self.obs.index_select(0, slots),
+            action=action.to(self.action_dtype),
+            reward=numbers[0],
+            discount=numbers[1],
+            next_obs=self.next_obs.index_select(0, last_slots),
+            weight=numbers[2],
+        )

@@ -4,7 +4,8 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -47,12 +48,25 @@ def compiled(graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[Tenso
     return run
 
 
+@contextmanager
+def _no_waiting() -> Iterator[None]:
+    """A wait for the host is refused here, since a recording that fails spoils the generator."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
+
+
 def cuda_graphed(graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Runner:
     fixed_inputs = [tensor.clone() for tensor in inputs]
     recording, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     with outside_autograd(state[0]), undone(state):
         side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):  # libraries make their workspaces at the first calls
+        with torch.cuda.stream(side), _no_waiting():  # libraries make their workspaces here
             for _ in range(WARM_UP_RUNS):
                 graph(*fixed_inputs, *state)
         torch.cuda.current_stream().wait_stream(side)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from lit_rl.messages import UserError, say
 from lit_rl.training import backends
 from lit_rl.training.adam import ADAM_IN_PLAIN_OPS
+from lit_rl.training.python_state import Attributes, tensors_only
 from lit_rl.training.tracing import trace
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class CapturedUpdate:
         self.model, self.on_cpu = model, model.device.type == "cpu"
         self.graphs: dict[tuple[Any, ...], Callable[[Any], Metrics]] = {}
         self.is_eager = False
+        self.traced_with: Attributes | None = None
         if obstacle := model.descent.obstacle_to_tracing():
             self._give_up(obstacle)
         elif self.on_cpu:
@@ -38,6 +40,8 @@ class CapturedUpdate:
 
     def __call__(self, batch: Any, **options: Any) -> Metrics:
         key = tuple(options.values())
+        if not self.is_eager and self.traced_with and (name := self.traced_with.reassigned()):
+            self._give_up(f"{name} was changed, and a graph follows only changes within a buffer")
         if key not in self.graphs and not self.is_eager:
             self._capture(key, batch, options)
         return self.model.update(batch, **options) if self.is_eager else self.graphs[key](batch)
@@ -51,25 +55,25 @@ class CapturedUpdate:
         names: list[str] = []
 
         def update(*_: Tensor) -> list[Tensor]:
-            metrics = model.update(batch, **options)
+            with tensors_only(model):
+                metrics = model.update(batch, **options)
             td_error = [metrics.pop("td_error").detach()] if "td_error" in metrics else []
             names[:] = metrics
             scalars = [value.detach().float() for value in metrics.values()]
             return [torch.stack(scalars) if scalars else torch.zeros(0), *td_error]
 
-        progress, model.progress = model.progress, _Unreadable()  # type: ignore[assignment]
         try:
             graph = trace(update, inputs, state, ADAM_IN_PLAIN_OPS if self.on_cpu else None)
         except Exception as error:  # a real mistake shows again in the eager update
             return self._give_up(f"it cannot be traced ({_first_line(error)})")
-        finally:
-            model.progress = progress
         if self.on_cpu and not self.graphs:
             say("Compiling the update. The first time, this takes up to a minute.")
         backend = backends.compiled if self.on_cpu else backends.cuda_graphed
         try:
             run = backend(graph, inputs, [tensor.detach() for tensor in state])
         except Exception as error:
+            if not self.on_cpu:  # nobody asked for it
+                return self._give_up(f"it cannot be captured ({_first_line(error)})")
             raise UserError(
                 f"compile failed ({_first_line(error)}). Set compile to false."
             ) from error
@@ -78,14 +82,7 @@ class CapturedUpdate:
             scalars, *td_error = run(*_tensors_of(batch))
             return dict(zip([*names, "td_error"], [*scalars.unbind(), *td_error], strict=False))
 
-        self.graphs[key] = replay
-
-
-class _Unreadable:
-    """A graph would keep for ever the counters that it saw while it was traced."""
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise RuntimeError(f"it reads progress.{name}")
+        self.graphs[key], self.traced_with = replay, Attributes(model)
 
 
 def _tensors_of(batch: Any) -> list[Tensor]:

@@ -1,7 +1,9 @@
 """Each update is traced into one graph with fixed shapes and no host reads, and does the same."""
 
+import random
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
@@ -92,6 +94,10 @@ class Spoilt(DDPG):
         lambda model, batch: batch.reward.tolist(),
         lambda model, batch: batch.reward[batch.reward > 0],
         lambda model, batch: model.progress.steps,
+        lambda model, batch: model.global_step,
+        lambda model, batch: model.log("reward", batch.reward.mean()),
+        lambda model, batch: random.random(),
+        lambda model, batch: np.random.normal(),
     ],
 )
 def test_an_update_that_a_graph_would_get_wrong_runs_eagerly(spoil, graphs, capsys, monkeypatch):
@@ -99,6 +105,46 @@ def test_an_update_that_a_graph_would_get_wrong_runs_eagerly(spoil, graphs, caps
     model = fit(seeded(Spoilt, **FAMILIES[DDPG], compile=True))
     assert capsys.readouterr().out.count("runs eagerly") == 1 and not graphs
     assert_same_run(model, fit(seeded(DDPG, **FAMILIES[DDPG])), tolerance=0)
+
+
+class WithFallingTau(DDPG):
+    def update(self, batch, actor_too):
+        self.tau *= 0.9
+        return super().update(batch, actor_too)
+
+
+class WithReboundBuffer(DDPG):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.register_buffer("baseline", torch.zeros(()))
+
+    def update(self, batch, actor_too):
+        self.baseline = 0.9 * self.baseline + 0.1 * batch.reward.mean()
+        return super().update(batch._replace(reward=batch.reward - self.baseline), actor_too)
+
+
+@pytest.mark.parametrize(
+    "algorithm, name", [(WithFallingTau, "tau"), (WithReboundBuffer, "baseline")]
+)
+def test_an_update_that_assigns_to_an_attribute_runs_eagerly(algorithm, name, graphs, capsys):
+    traced = fit(seeded(algorithm, **FAMILIES[DDPG], compile=True))
+    assert capsys.readouterr().out.count(f"it assigns to {name}") == 1 and not graphs
+    assert_same_run(traced, fit(seeded(algorithm, **FAMILIES[DDPG])), tolerance=0)
+
+
+def test_a_number_that_a_callback_changes_takes_effect(graphs, capsys):
+    def hurry(trainer, model, *args):
+        model.tau = 0.5 if model.progress.steps > 30 else model.tau
+
+    traced, eager = (
+        fit(
+            seeded(DDPG, **FAMILIES[DDPG], actor_lr=0.01, compile=compile),
+            callbacks=[LambdaCallback(on_train_batch_end=hurry)],
+        )
+        for compile in (True, False)
+    )
+    assert len(graphs) == 1 and capsys.readouterr().out.count("tau was changed") == 1
+    assert_same_run(traced, eager)
 
 
 def test_a_callback_that_watches_gradients_still_sees_every_step(capsys):

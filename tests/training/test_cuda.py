@@ -4,38 +4,115 @@ import torch
 
 import lit_rl
 from lit_rl import DDPG, MADDPG, SAC, TD3, BootstrappedDQN
+from lit_rl.replay.on_device import DeviceSampler
+from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES, name_of
-from tests.support import fit, last_checkpoint, same_weights, seeded
+from tests.support import fit, last_checkpoint, logged, same_weights, seeded, trainer
 from tests.tiny_runs import tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
+GPU = {"accelerator": "cuda", "devices": 1}
+SMALL_IQN = {"num_quantiles": 4, "num_cosines": 4, "head_size": 4}
+IMAGES = {"env": "MinAtar/Breakout-v1", "normalize_obs": False}
+# Rates are high, so that an update that is skipped or frozen shows in the weights.
+VARIANTS = {
+    "sac": (SAC, {"actor_lr": 0.01}),
+    "sac-all": (SAC, {"ere": True, "iqn": SMALL_IQN, "d2rl": True, "actor_lr": 0.01}),
+    "ddpg": (DDPG, {"actor_lr": 0.01}),
+    "cea": (DDPG, {"cea": {"every": 10, "num_samples": 4}, "actor_lr": 0.01}),
+    "td3": (TD3, {"actor_lr": 0.01}),
+    "dqn": (BootstrappedDQN, {"double_q": True, "prioritized": True, "lr": 0.01}),
+    "ob2i-images": (BootstrappedDQN, {"ebu": True, "lr": 0.01, **IMAGES}),
+    "maddpg": (MADDPG, {"lr": 0.01}),
+    "maddpg-classic": (MADDPG, {"relational": False, "lr": 0.01}),
+}
 
-@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
-def test_a_gpu_run_resumes_exactly_and_its_policy_loads_on_the_cpu(precision):
-    gpu = {"accelerator": "cuda", "devices": 1, "precision": precision}
-    settings = {"normalize_obs": True, "total_steps": 40}
-    straight = fit(tiny(**settings), **gpu)
-    assert not same_weights(straight.actor, tiny(**settings).actor)
-    stopped = fit(tiny(**settings), max_steps=25, **gpu)
-    assert same_weights(fit(tiny(**settings), last_checkpoint(stopped), **gpu), straight)
-    loaded, obs = lit_rl.load(last_checkpoint(straight)), np.float32([0.5, 0.1])
-    assert loaded.device.type == "cpu"
-    np.testing.assert_allclose(loaded.predict(obs)[0], straight.cuda().predict(obs)[0], atol=1e-5)
+
+@pytest.fixture(autouse=True)
+def determinism_restored():
+    yield
+    torch.use_deterministic_algorithms(False)
 
 
-def test_a_gpu_run_goes_on_on_the_cpu():
-    stopped = fit(tiny(), max_steps=15, accelerator="cuda", devices=1)
-    assert fit(tiny(), last_checkpoint(stopped)).progress.updates == 16
+@pytest.fixture
+def replays(monkeypatch):
+    """Grows by one each time that a CUDA graph runs."""
+    seen, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: seen.append(replay(self)))
+    return seen
+
+
+def make(name, **arguments):
+    algorithm, variant = VARIANTS[name]
+    return seeded(algorithm, **{**FAMILIES[algorithm], **variant, "log_every": 8, **arguments})
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-@pytest.mark.parametrize("algorithm", [SAC, DDPG, TD3, BootstrappedDQN, MADDPG], ids=name_of)
-def test_a_cuda_graph_follows_the_eager_update_and_its_schedules(algorithm, precision, capsys):
-    gpu = {"accelerator": "cuda", "devices": 1, "precision": precision}
-    captured, eager = (
-        fit(seeded(algorithm, **FAMILIES[algorithm], compile=compile), **gpu)
-        for compile in (True, False)
+@pytest.mark.parametrize("name", VARIANTS)
+def test_by_default_each_update_is_a_graph_that_follows_the_eager_one(name, precision, replays):
+    eager = fit(make(name, compile=False), **GPU, precision=precision, deterministic=True)
+    assert not replays
+    captured = fit(make(name), **GPU, precision=precision, deterministic=True)
+    assert len(replays) == captured.progress.updates > 10
+    torch.testing.assert_close(captured.state_dict(), eager.state_dict(), atol=1e-5, rtol=1e-4)
+    loss = "loss/q" if isinstance(eager, BootstrappedDQN) else "loss/critic"
+    assert logged(captured, loss) == pytest.approx(logged(eager, loss), rel=1e-3)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_captured_run_resumes_exactly(name):
+    gpu = {**GPU, "deterministic": name == "ob2i-images" or name == "maddpg"}
+    straight, stopped = fit(make(name), **gpu), fit(make(name), max_steps=30, **gpu)
+    assert stopped.progress.updates > 0 and not same_weights(stopped, straight)
+    assert same_weights(fit(make(name), last_checkpoint(stopped), **gpu), straight)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+def test_every_algorithm_resumes_and_validates_and_its_policy_loads_on_the_cpu(
+    algorithm, precision
+):
+    gpu = {**GPU, "precision": precision, "deterministic": algorithm is MADDPG}
+    straight, stopped = (
+        fit(seeded(algorithm, **FAMILIES[algorithm]), max_steps=stop, **gpu) for stop in (-1, 24)
     )
-    assert "eagerly" not in capsys.readouterr().out
-    torch.testing.assert_close(captured.state_dict(), eager.state_dict(), atol=1e-4, rtol=1e-3)
+    resumed = fit(seeded(algorithm, **FAMILIES[algorithm]), last_checkpoint(stopped), **gpu)
+    assert same_weights(resumed, straight) and not same_weights(stopped, straight)
+    loaded = lit_rl.load(last_checkpoint(straight))
+    assert loaded.device.type == "cpu" and same_weights(loaded, straight)
+    (scores,) = trainer(**gpu).validate(loaded, verbose=False)
+    assert scores["eval/length"] == 7
+
+
+def test_a_policy_acts_alike_on_both_devices_and_exports():
+    model, obs = fit(tiny(normalize_obs=True), **GPU), np.float32([0.5, 0.1])
+    np.testing.assert_allclose(model.predict(obs)[0], model.cuda().predict(obs)[0], atol=1e-5)
+    assert_export_matches(last_checkpoint(model))
+
+
+@pytest.mark.parametrize("first, then", [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_run_goes_on_on_the_other_device(first, then):
+    stopped = fit(tiny(), max_steps=15, accelerator=first, devices=1)
+    resumed = fit(tiny(), last_checkpoint(stopped), accelerator=then, devices=1)
+    assert resumed.progress.updates == 16 and not same_weights(resumed, stopped)
+
+
+@pytest.mark.parametrize("compile", [None, False])
+def test_vectors_are_sampled_on_the_device_unless_compile_is_off(compile, monkeypatch):
+    batches, gather = [], DeviceSampler.gather
+    monkeypatch.setattr(DeviceSampler, "gather", lambda *args: batches.append(1) or gather(*args))
+    fit(tiny(compile=compile), **GPU)
+    assert len(batches) == (16 if compile is None else 0)
+
+
+class WithHostNoise(SAC):
+    def update(self, batch):
+        noise = torch.randn(len(batch.reward)).to(batch.reward.device)
+        return super().update(batch._replace(reward=batch.reward + noise))
+
+
+def test_what_cannot_be_captured_runs_eagerly_and_says_so_once(capsys, replays):
+    model = fit(tiny(WithHostNoise), **GPU)
+    assert capsys.readouterr().out.count("runs eagerly") == 1 and not replays
+    assert same_weights(model, fit(tiny(WithHostNoise, compile=False), **GPU))
