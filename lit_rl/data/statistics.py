@@ -32,7 +32,7 @@ def _mean(values: Sequence[float]) -> float:
 
 
 class TrainingStatistics:
-    """Updates only leave their tensors here, so that they never wait for a device."""
+    """A GPU's tensors are only left here, so that no update waits for the device."""
 
     def __init__(self) -> None:
         self.episodes: list[Episode] = []
@@ -46,7 +46,10 @@ class TrainingStatistics:
 
     def add(self, values: Mapping[str, Tensor | float]) -> None:
         for name, value in values.items():
-            if isinstance(value, Tensor):
+            if isinstance(value, Tensor) and value.is_cpu:
+                # Scalars that are kept split the heap's free blocks, which makes it grow.
+                self._add_sum(name, value.item(), 1)
+            elif isinstance(value, Tensor):
                 self._tensors[name].append(value.detach())
             else:
                 self._add_sum(name, value, 1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import hardtanh
 
 from lit_rl.functional.gaussian import squashed_log_prob
 from lit_rl.networks.mlp import MLP
@@ -29,7 +30,7 @@ class SquashedGaussianActor(nn.Module):
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and log standard deviation before the tanh, each [batch, action]."""
         mean, log_std = self.net.forward(self.encoder.forward(obs)).chunk(2, -1)
-        return mean, log_std.clamp(*LOG_STD_RANGE)
+        return mean, hardtanh(log_std, *LOG_STD_RANGE)  # clamp, with a cheaper gradient
 
     def act(self, obs: Tensor, explore: bool) -> Tensor:
         mean, log_std = self.forward(obs)
