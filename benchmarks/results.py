@@ -34,13 +34,16 @@ class Case:
 
 CASES = {
     "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000 compile=true", episodes=10),
-    "sac-hopper": Case("sac/hopper", "total_steps=100000", episodes=10),
-    "sac-swingup": Case("sac/swingup", episodes=10),
+    "sac-halfcheetah-all": Case(
+        "sac/halfcheetah-all", "total_steps=30000 compile=true", episodes=10
+    ),
+    "sac-hopper": Case("sac/hopper", "total_steps=100000 compile=true", episodes=10),
+    "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
     "sac-pendulum": Case("sac/pendulum"),
     "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),
     "ddpg-pendulum": Case("ddpg/pendulum"),
     "ddpg-pendulum-cea": Case("ddpg/pendulum-cea"),
-    "ddpg-lunar": Case("ddpg/lunar", stop_at=60_000),
+    "ddpg-lunar": Case("ddpg/lunar"),
     "ddpg-lunar-cea": Case("ddpg/lunar-cea"),
     "ddpg-walker": Case("ddpg/walker", episodes=10),
     "ddpg-walker-cea": Case("ddpg/walker-cea", episodes=10),
@@ -51,7 +54,7 @@ CASES = {
     "ppo-cartpole": Case("ppo/cartpole"),
     "ppo-halfcheetah": Case("ppo/halfcheetah", episodes=10),
     "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1, solved_at=0.9),
-    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, (0, 1), episodes=1),
+    "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, FIVE_SEEDS, episodes=1),
     "dqn-cartpole": Case("bootstrapped_dqn/cartpole", solved_at=499),
     "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100, solved_at=6),
     "minatar-bebu": Case(

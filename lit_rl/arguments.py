@@ -5,7 +5,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from lit_rl.messages import UserError, did_you_mean
 
@@ -57,6 +57,11 @@ def layer_sizes(name: str, value: Any) -> tuple[int, ...]:
     if isinstance(value, str) or not isinstance(value, Sequence) or not value:
         raise UserError(f"{name} must list one or more widths, such as [64, 64], not {value!r}.")
     return tuple(count(f"each of {name}", size) for size in value)
+
+
+def settings_classes(parameter: inspect.Parameter) -> list[Any]:
+    """The dataclass of an extension's argument, such as ERE in ``bool | ERE``; else nothing."""
+    return [cls for cls in get_args(parameter.annotation) if dataclasses.is_dataclass(cls)]
 
 
 def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> None:

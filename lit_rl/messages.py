@@ -28,6 +28,16 @@ def did_you_mean(name: str, options: Iterable[str]) -> str:
     return f" Did you mean {by_lowercase[nearest[0]]}?" if nearest else ""
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def type_and_last_line(error: BaseException) -> str:
+    """For an error from another process, whose text may be a whole traceback."""
+    last_line = str(error).strip().rpartition("\n")[2]
+    return f"{type(error).__name__}: {last_line}"
+
+
 def missing_extra(extra: str, purpose: str) -> UserError:
     return UserError(
         f"{purpose} needs the '{extra}' extra. "

@@ -48,7 +48,7 @@ class DeterministicActorCritic(OffPolicy):
         if critic_hidden_sizes is None:
             critic_hidden_sizes = self.hidden_sizes * (2 if len(self.hidden_sizes) == 1 else 1)
         self.actor = DeterministicActor(
-            self.obs_size, self.hidden_sizes, self.action_size, self.make_encoder()
+            self.obs_size, self.hidden_sizes, self.action_size, encoder=self.make_encoder()
         )
         self.critics = Critics(
             self.obs_size + self.action_size,

@@ -91,15 +91,17 @@ class OnPolicy(Algorithm):
         self.return_normalizer = RunningNormalizer(()) if normalize_reward else None
 
     def _make_actor(self, std: float) -> StochasticActor:
-        sizes = (self.make_encoder(), self.obs_size, self.hidden_sizes, self.action_size)
-        discrete = self.spaces.actions.kind == "discrete"
-        if self.gsde is None:
-            return CategoricalActor(*sizes) if discrete else GaussianActor(*sizes, std)
-        if discrete:
-            raise UserError(
-                f"gsde is for Box actions, but {self.task.name} has Discrete ones. Leave it off."
-            )
-        return StateDependentActor(*sizes, std, self.gsde)
+        sizes, encoder = (self.obs_size, self.hidden_sizes, self.action_size), self.make_encoder()
+        if self.spaces.actions.kind == "discrete":
+            if self.gsde:
+                raise UserError(
+                    f"gsde is for Box actions, but {self.task.name} has Discrete ones. "
+                    "Leave it off."
+                )
+            return CategoricalActor(*sizes, encoder=encoder)
+        if self.gsde:
+            return StateDependentActor(*sizes, std, self.gsde, encoder=encoder)
+        return GaussianActor(*sizes, std, encoder=encoder)
 
     @abstractmethod
     def update(self, batch: Samples) -> Mapping[str, Tensor | float]:

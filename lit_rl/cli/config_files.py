@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 import lit_rl
-from lit_rl.messages import UserError, did_you_mean
+from lit_rl.messages import UserError, did_you_mean, first_line
 
 
 class _Loader(yaml.SafeLoader):
@@ -28,7 +28,7 @@ def parse_yaml(text: str, source: str) -> Any:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        problem = getattr(error, "problem", None) or first_line(error)
         raise UserError(f"{source}{where} is not valid YAML: {problem}.{_unseen(text)}") from None
 
 

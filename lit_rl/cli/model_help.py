@@ -4,12 +4,11 @@ import dataclasses
 import inspect
 import json
 import textwrap
-import typing
 from collections.abc import Iterable
 
 import docstring_parser
 
-from lit_rl.arguments import parameters_of
+from lit_rl.arguments import parameters_of, settings_classes
 
 WIDTH = 100
 
@@ -55,6 +54,5 @@ def _arguments(cls: type, prefix: str) -> Iterable[tuple[str, str, str]]:
         required = parameter.default is inspect.Parameter.empty
         default = "required" if required else json.dumps(parameter.default, default=str)
         yield f"{prefix}.{name}", texts.get(name, ""), default
-        for settings in typing.get_args(parameter.annotation):
-            if isinstance(settings, type) and dataclasses.is_dataclass(settings):
-                yield from _arguments(settings, f"{prefix}.{name}")
+        for settings in settings_classes(parameter):
+            yield from _arguments(settings, f"{prefix}.{name}")

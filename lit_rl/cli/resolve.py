@@ -6,7 +6,6 @@ Names are checked here, where the nearest one can be offered.
 
 import dataclasses
 import inspect
-import typing
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from lightning import Trainer
 
 import lit_rl
 from lit_rl.algorithms.stored import StoredModule
-from lit_rl.arguments import import_path, parameters_of, refuse_unknown
+from lit_rl.arguments import import_path, parameters_of, refuse_unknown, settings_classes
 from lit_rl.cli.config_files import parse_yaml, read_config
 from lit_rl.cli.model_help import describe
 from lit_rl.envs.registry import import_object
@@ -211,7 +210,7 @@ def _clean_value(section: str, key: str, value: Any, cls: type) -> Any:
         return _whole(value) if name in TRAINER_COUNTS else value
     parameters = parameters_of(cls)
     refuse_unknown(cls.__name__, [name], parameters)
-    for settings in filter(dataclasses.is_dataclass, typing.get_args(parameters[name].annotation)):
+    for settings in settings_classes(parameters[name]):
         given = [setting] if setting else value if isinstance(value, dict) else []
         refuse_unknown(name, given, [field.name for field in dataclasses.fields(settings)])
     return value if name in PASSED_AS_GIVEN else _whole(value)

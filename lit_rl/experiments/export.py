@@ -16,7 +16,7 @@ from lit_rl.algorithms.stored import load
 from lit_rl.experiments.export_check import example_inputs, largest_difference
 from lit_rl.experiments.export_module import NEXT_STATE, PRESENT, STATE, WholePolicy
 from lit_rl.files import atomic_write
-from lit_rl.messages import UserError, import_extra
+from lit_rl.messages import UserError, first_line, import_extra
 
 OPSET = 18  # the oldest that torch writes without converting
 TRACED_BATCH = 7  # a size of 1 would be taken for a constant
@@ -127,7 +127,7 @@ def _quiet() -> Iterator[None]:
 def _root_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    return first_line(error)
 
 
 def _describe(policy: WholePolicy, graph: Any) -> Iterator[str]:

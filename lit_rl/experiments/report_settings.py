@@ -3,11 +3,10 @@
 import dataclasses
 import inspect
 import json
-import typing
 from typing import Any
 
 import lit_rl
-from lit_rl.arguments import parameters_of
+from lit_rl.arguments import parameters_of, settings_classes
 
 TASK = ("env", "env_kwargs", "max_episode_steps")
 WATCHING = (
@@ -29,7 +28,7 @@ def learning_settings(
     complete = dict(arguments)
     for name, parameter in _parameters(class_path).items():
         value = complete.setdefault(name, parameter.default)
-        for settings in filter(dataclasses.is_dataclass, typing.get_args(parameter.annotation)):
+        for settings in settings_classes(parameter):
             if value is True or isinstance(value, dict):
                 complete[name] = _field_defaults(settings) | ({} if value is True else value)
             elif value is None:
@@ -50,7 +49,7 @@ def default_settings(class_path: str) -> Settings:
     extensions = {
         name: True
         for name, parameter in _parameters(class_path).items()
-        if any(map(dataclasses.is_dataclass, typing.get_args(parameter.annotation)))
+        if settings_classes(parameter)
     }
     return learning_settings(class_path, extensions, {}) | learning_settings(class_path, {}, {})
 

@@ -10,8 +10,9 @@ import psutil
 from lit_rl.callbacks.interrupts import Interrupts
 from lit_rl.experiments.sweep_folders import Run
 from lit_rl.experiments.sweep_plan import Variant
-from lit_rl.experiments.sweep_progress import SweepProgress, score_of
+from lit_rl.experiments.sweep_progress import SweepProgress
 from lit_rl.experiments.sweep_run import Job, Outcome, State
+from lit_rl.runs.folder import RunFolder
 from lit_rl.training.machine import total_memory
 
 POLL_SECONDS = 0.05
@@ -93,7 +94,7 @@ class Sweep:
             self._waiting.append(run)
         elif state is State.COMPLETE:
             self.unfinished -= 1
-            score = score_of(run)
+            score = RunFolder(run.path).summary_number("eval_return")
             self._progress.ended(run, "finished" + ("" if score is None else f", eval {score:.4g}"))
         elif state is State.STOPPED or (state is State.LOST and self.interrupts.received):
             self._progress.ended(run, "stopped")

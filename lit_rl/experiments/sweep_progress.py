@@ -1,6 +1,5 @@
 """A sweep's progress, read from its runs' folders, which is the same on one machine and on Ray."""
 
-import json
 import os
 import shutil
 import sys
@@ -67,18 +66,10 @@ class SweepProgress:
         self._steps[run.path] = steps
 
 
-def score_of(run: Run) -> float | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return float(json.loads(RunFolder(run.path).summary.read_bytes())["eval_return"])
-    return None
-
-
 def _steps_of(run: Run) -> int:
     """From the last whole row of metrics.csv, or without a logger from the last save."""
     folder = RunFolder(run.path)
     with suppress(OSError, ValueError, IndexError), open(folder.metrics, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
         return int(file.read().split(b"\n")[1:-1][-1].partition(b",")[0])
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return int(json.loads(folder.summary.read_bytes())["steps"])
-    return 0
+    return int(folder.summary_number("steps") or 0)

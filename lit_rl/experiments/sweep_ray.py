@@ -15,7 +15,7 @@ import torch
 from lit_rl.experiments.sweep_folders import Run
 from lit_rl.experiments.sweep_processes import Child, kill_orphans_of
 from lit_rl.experiments.sweep_run import Fit, Outcome, State, describe_exit, train
-from lit_rl.messages import UserError, import_extra
+from lit_rl.messages import UserError, first_line, import_extra, type_and_last_line
 
 LOCAL = "local"
 RETRIES = 3
@@ -58,9 +58,8 @@ def _join(ray: Any, address: str, quiet: dict[str, Any]) -> None:
             socket.create_connection((url.hostname, url.port), CONNECT_SECONDS).close()
         ray.init(address, **quiet)
     except (OSError, RuntimeError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"--ray {address} reaches no cluster ({cause}). "
+            f"--ray {address} reaches no cluster ({first_line(error)}). "
             "Give the address that `ray start` printed, or local."
         ) from error
 
@@ -101,9 +100,7 @@ class RayJob:
         except errors.WorkerCrashedError:
             return Outcome(State.LOST, f"Its Ray worker died, in each of {RETRIES + 1} attempts.")
         except errors.RayError as error:
-            cause = getattr(error, "cause", None) or error
-            last_line = str(cause).strip().rpartition("\n")[2]
-            return Outcome(State.LOST, f"{type(cause).__name__}: {last_line}")
+            return Outcome(State.LOST, type_and_last_line(getattr(error, "cause", None) or error))
         return outcome
 
     def stop(self) -> None:

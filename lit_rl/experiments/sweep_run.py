@@ -12,7 +12,7 @@ from typing import Protocol
 from filelock import FileLock, Timeout
 
 from lit_rl.experiments.sweep_folders import LOCK, LOG, Run
-from lit_rl.messages import UserError
+from lit_rl.messages import UserError, type_and_last_line
 from lit_rl.runs.folder import RunFolder
 
 Fit = Callable[[Run], bool]
@@ -88,8 +88,7 @@ def _train_alone(fit: Fit, run: Run) -> Outcome:
         return Outcome(State.FAILED, str(error))
     except Exception as error:
         traceback.print_exc()
-        last_line = str(error).strip().rpartition("\n")[2]  # a worker's error holds a traceback
-        return Outcome(State.FAILED, f"{type(error).__name__}: {last_line}")
+        return Outcome(State.FAILED, type_and_last_line(error))
 
 
 def describe_exit(status: object) -> str:

@@ -21,10 +21,10 @@ class SquashedGaussianActor(nn.Module):
         action_size: int,
         *,
         dense: bool = False,
-        encoder: nn.Module,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder = encoder or nn.Identity()
         self.net = MLP(obs_size, hidden_sizes, 2 * action_size, dense=dense)
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,10 +52,15 @@ class SquashedGaussianActor(nn.Module):
 
 class DeterministicActor(nn.Module):
     def __init__(
-        self, obs_size: int, hidden_sizes: Sequence[int], action_size: int, encoder: nn.Module
+        self,
+        obs_size: int,
+        hidden_sizes: Sequence[int],
+        action_size: int,
+        *,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder = encoder or nn.Identity()
         self.net = MLP(obs_size, hidden_sizes, action_size)
 
     def forward(self, obs: Tensor) -> Tensor:

@@ -56,10 +56,15 @@ def orthogonal_mlp(in_size: int, hidden_sizes: Sequence[int], out_size: int, gai
 
 class StochasticActor(nn.Module, ABC):
     def __init__(
-        self, encoder: nn.Module, obs_size: int, hidden_sizes: Sequence[int], action_size: int
+        self,
+        obs_size: int,
+        hidden_sizes: Sequence[int],
+        action_size: int,
+        *,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder = encoder or nn.Identity()
         self.net = orthogonal_mlp(obs_size, hidden_sizes, action_size, gain=0.01)
 
     @abstractmethod
@@ -83,13 +88,14 @@ class GaussianActor(StochasticActor):
 
     def __init__(
         self,
-        encoder: nn.Module,
         obs_size: int,
         hidden_sizes: Sequence[int],
         action_size: int,
         std: float,
+        *,
+        encoder: nn.Module | None = None,
     ) -> None:
-        super().__init__(encoder, obs_size, hidden_sizes, action_size)
+        super().__init__(obs_size, hidden_sizes, action_size, encoder=encoder)
         self.log_std = nn.Parameter(torch.full((action_size,), math.log(std)))
 
     def forward(self, obs: Tensor) -> Gaussian:
@@ -110,14 +116,15 @@ class StateDependentActor(StochasticActor):
 
     def __init__(
         self,
-        encoder: nn.Module,
         obs_size: int,
         hidden_sizes: Sequence[int],
         action_size: int,
         std: float,
         gsde: GSDE,
+        *,
+        encoder: nn.Module | None = None,
     ) -> None:
-        super().__init__(encoder, obs_size, hidden_sizes, action_size)
+        super().__init__(obs_size, hidden_sizes, action_size, encoder=encoder)
         width, self.resample_every = hidden_sizes[-1], int(gsde.resample_every)
         self.log_std = nn.Parameter(torch.full((width, action_size), math.log(std / width**0.5)))
 

@@ -89,6 +89,13 @@ class RunFolder:
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
+    def summary_number(self, name: str) -> float | None:
+        """None where the summary is missing or damaged."""
+        try:
+            return float(json.loads(self.summary.read_bytes())[name])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         versions = {package: _version_of(package) for package in REPORTED_PACKAGES}
         content = {"format": FORMAT_VERSION, **summary, "versions": versions}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from lit_rl.messages import UserError, say
+from lit_rl.messages import UserError, first_line, say
 from lit_rl.training import backends
 from lit_rl.training.adam import ADAM_IN_PLAIN_OPS
 from lit_rl.training.python_state import Attributes, tensors_only
@@ -65,7 +65,7 @@ class CapturedUpdate:
         try:
             graph = trace(update, inputs, state, ADAM_IN_PLAIN_OPS if self.on_cpu else None)
         except Exception as error:  # a real mistake shows again in the eager update
-            return self._give_up(f"it cannot be traced ({_first_line(error)})")
+            return self._give_up(f"it cannot be traced ({first_line(error)})")
         if self.on_cpu and not self.graphs:
             say("Compiling the update. The first time, this takes up to a minute.")
         backend = backends.compiled if self.on_cpu else backends.cuda_graphed
@@ -73,9 +73,9 @@ class CapturedUpdate:
             run = backend(graph, inputs, [tensor.detach() for tensor in state])
         except Exception as error:
             if not self.on_cpu:  # nobody asked for it
-                return self._give_up(f"it cannot be captured ({_first_line(error)})")
+                return self._give_up(f"it cannot be captured ({first_line(error)})")
             raise UserError(
-                f"compile failed ({_first_line(error)}). Set compile to false."
+                f"compile failed ({first_line(error)}). Set compile to false."
             ) from error
 
         def replay(batch: Any) -> Metrics:
@@ -87,7 +87,3 @@ class CapturedUpdate:
 
 def _tensors_of(batch: Any) -> list[Tensor]:
     return [part.contiguous() for part in batch if part is not None]
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]

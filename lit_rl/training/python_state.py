@@ -16,7 +16,7 @@ class Attributes:
     """The numbers and tensors that a model and its modules hold now."""
 
     def __init__(self, model: nn.Module) -> None:
-        self.entries = [
+        self.entries: list[tuple[dict[str, Any], str, Any]] = [
             (holder, name, value)
             for module in model.modules()
             for holder in (vars(module), module._buffers)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +30,10 @@ def summary_of(model: Algorithm) -> dict[str, Any]:
 def mend_summary(model: Algorithm, checkpoint: Path | None) -> None:
     """A kill between the final save and its summary leaves a finished run looking unfinished."""
     folder = checkpoint and RunFolder.holding(checkpoint)
-    if folder and checkpoint == folder.last and not model.ranks.index:
-        steps = folder.summary.exists() and json.loads(folder.summary.read_text())["steps"]
-        if steps != model.progress.steps:
-            folder.write_summary(summary_of(model))
+    if not folder or checkpoint != folder.last or model.ranks.index:
+        return
+    if folder.summary_number("steps") != model.progress.steps:
+        folder.write_summary(summary_of(model))
 
 
 def say_finished(model: Algorithm, checkpoint: Path | None) -> None:

@@ -17,9 +17,9 @@ from lit_rl.networks.stochastic_actors import (
 )
 
 ACTORS = {
-    "categorical": lambda: CategoricalActor(torch.nn.Identity(), 2, [3], 2),
-    "gaussian": lambda: GaussianActor(torch.nn.Identity(), 2, [3], 2, 0.7),
-    "gsde": lambda: StateDependentActor(torch.nn.Identity(), 2, [3], 2, 0.7, GSDE()),
+    "categorical": lambda: CategoricalActor(2, [3], 2),
+    "gaussian": lambda: GaussianActor(2, [3], 2, 0.7),
+    "gsde": lambda: StateDependentActor(2, [3], 2, 0.7, GSDE()),
 }
 
 

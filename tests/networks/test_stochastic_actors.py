@@ -31,11 +31,7 @@ def copy_and_original(actor):
 @pytest.mark.parametrize("gsde", [False, True])
 def test_rollouts_sample_the_gaussian_that_updates_assume(gsde):
     sizes = (3, [5, 4], 2, 1.0)
-    actor = (
-        StateDependentActor(torch.nn.Identity(), *sizes, GSDE())
-        if gsde
-        else GaussianActor(torch.nn.Identity(), *sizes)
-    )
+    actor = StateDependentActor(*sizes, GSDE()) if gsde else GaussianActor(*sizes)
     actions, policy = copy_and_original(actor)
     noise = (actions - policy.mean) / policy.log_std.exp()
     assert_close(noise.mean(0), torch.zeros(2), atol=0.03, rtol=0)
@@ -43,7 +39,7 @@ def test_rollouts_sample_the_gaussian_that_updates_assume(gsde):
 
 
 def test_rollouts_sample_the_categorical_that_updates_assume():
-    scores, policy = copy_and_original(CategoricalActor(torch.nn.Identity(), 3, [5, 4], 3))
+    scores, policy = copy_and_original(CategoricalActor(3, [5, 4], 3))
     shares = scores.argmax(-1).bincount() / DRAWS
     assert_close(shares, policy.log_probs[0].exp(), atol=0.015, rtol=0)
 
@@ -51,12 +47,12 @@ def test_rollouts_sample_the_categorical_that_updates_assume():
 def test_initial_std_is_that_of_saturated_features_under_gsde():
     obs = 1e6 * torch.randn(4, 3)
     for actor in (
-        GaussianActor(torch.nn.Identity(), 3, [16], 2, 0.3),
-        StateDependentActor(torch.nn.Identity(), 3, [16], 2, 0.3, GSDE()),
+        GaussianActor(3, [16], 2, 0.3),
+        StateDependentActor(3, [16], 2, 0.3, GSDE()),
     ):
         assert_close(actor(obs).log_std.exp(), torch.full((4, 2), 0.3))
 
 
 def test_gsde_has_a_finite_density_where_all_features_are_zero():
-    policy = StateDependentActor(torch.nn.Identity(), 3, [4], 2, 1.0, GSDE())(torch.zeros(1, 3))
+    policy = StateDependentActor(3, [4], 2, 1.0, GSDE())(torch.zeros(1, 3))
     assert policy.log_prob(torch.zeros(1, 2)).isfinite().all()

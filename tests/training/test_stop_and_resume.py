@@ -218,3 +218,12 @@ def test_a_kill_after_the_final_save_leaves_a_run_that_a_resume_marks_finished(s
     status, _ = main_in_child(fit_command(**RUN), kill_before_the_final_summary)
     assert status == -signal.SIGKILL and not summary(run_folders()[0])["finished"]
     assert_resumes_as(straight, stopped_at=64)
+
+
+def test_a_resume_rewrites_the_damaged_summary_of_a_finished_run():
+    main(fit_command())
+    (folder,) = run_folders()
+    whole = summary(folder)
+    (folder / "summary.json").write_text('{"steps": 2')
+    resume(folder)
+    assert summary(folder) == whole
