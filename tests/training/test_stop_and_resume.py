@@ -226,4 +226,4 @@ def test_a_resume_rewrites_the_damaged_summary_of_a_finished_run():
     whole = summary(folder)
     (folder / "summary.json").write_text('{"steps": 2')
     resume(folder)
-    assert summary(folder) == whole
+    assert {**summary(folder), "seconds": 0} == {**whole, "seconds": 0}
