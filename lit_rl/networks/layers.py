@@ -16,6 +16,8 @@ class StackedLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         weight = self.weight
+        if self.out_size == 1 and len(weight) > 1:  # batched BLAS is slow on a single column
+            return (inputs * weight.mT).sum(-1, keepdim=True) + self.bias
         if inputs.dim() == 2:
             inputs = inputs.expand(weight.shape[0], -1, -1)
         return torch.baddbmm(self.bias, inputs, weight)
