@@ -8,7 +8,7 @@ cli="$(dirname "$0")/../cli.py"
 sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" "$@"; }
 
 # The preset has all six on, so each variant turns the others off.
-swingup() { sweep --config sac/swingup --seeds 0-4 --model.compile true "$@"; }
+swingup() { sweep --config sac/swingup-all --seeds 0-4 --model.compile true "$@"; }
 
 only() {
     flags=
