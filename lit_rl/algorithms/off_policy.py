@@ -59,7 +59,7 @@ class OffPolicy(Algorithm):
             n_step: Rewards summed in a target before it bootstraps.
             prioritized: Sample transitions by their TD error (Schaul et al. 2016).
             compile: Trace the whole update and run it without Python: compiled to C++ on a CPU,
-                and on CUDA as a graph over a replay on the device. By default off.
+                and on CUDA as a graph over a replay on the device. By default only on CUDA.
         """
         super().__init__(**kwargs)
         self.buffer_size = count("buffer_size", buffer_size)
@@ -73,7 +73,11 @@ class OffPolicy(Algorithm):
         self.train_freq = count("train_freq", train_freq)
         self.n_step = count("n_step", n_step)
         self.prioritized = extension("prioritized", prioritized, Prioritized)
-        self.compiles = bool(choice("compile", compile, (None, True, False)))
+        self._compile = choice("compile", compile, (None, True, False))
+
+    @property
+    def compiles(self) -> bool:
+        return self.device.type == "cuda" if self._compile is None else bool(self._compile)
 
     @abstractmethod
     def update(self, batch: Transitions) -> Metrics:

@@ -72,7 +72,7 @@ class CapturedUpdate:
         try:
             run = backend(graph, inputs, [tensor.detach() for tensor in state])
         except Exception as error:
-            if not self.on_cpu:
+            if not self.on_cpu:  # nobody asked for it
                 return self._give_up(f"it cannot be captured ({first_line(error)})")
             raise UserError(
                 f"compile failed ({first_line(error)}). Set compile to false."

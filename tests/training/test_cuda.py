@@ -43,16 +43,14 @@ def replays(monkeypatch):
     return seen
 
 
-def make(name, compile=True):
+def make(name, **arguments):
     algorithm, variant = VARIANTS[name]
-    return seeded(
-        algorithm, **{**FAMILIES[algorithm], **variant, "log_every": 8, "compile": compile}
-    )
+    return seeded(algorithm, **{**FAMILIES[algorithm], **variant, "log_every": 8, **arguments})
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 @pytest.mark.parametrize("name", VARIANTS)
-def test_each_update_is_a_graph_that_follows_the_eager_one(name, precision, replays):
+def test_by_default_each_update_is_a_graph_that_follows_the_eager_one(name, precision, replays):
     eager = fit(make(name, compile=False), **GPU, precision=precision, deterministic=True)
     assert not replays
     captured = fit(make(name), **GPU, precision=precision, deterministic=True)
@@ -95,18 +93,17 @@ def test_a_policy_acts_alike_on_both_devices_and_exports():
 
 @pytest.mark.parametrize("first, then", [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_run_goes_on_on_the_other_device(first, then):
-    stopped = fit(tiny(compile=first == "cuda"), max_steps=15, accelerator=first, devices=1)
-    resumed = tiny(compile=then == "cuda")
-    fit(resumed, last_checkpoint(stopped), accelerator=then, devices=1)
+    stopped = fit(tiny(), max_steps=15, accelerator=first, devices=1)
+    resumed = fit(tiny(), last_checkpoint(stopped), accelerator=then, devices=1)
     assert resumed.progress.updates == 16 and not same_weights(resumed, stopped)
 
 
-@pytest.mark.parametrize("compile", [True, False])
-def test_vectors_are_sampled_on_the_device_with_compile(compile, monkeypatch):
+@pytest.mark.parametrize("compile", [None, False])
+def test_vectors_are_sampled_on_the_device_unless_compile_is_off(compile, monkeypatch):
     batches, gather = [], DeviceSampler.gather
     monkeypatch.setattr(DeviceSampler, "gather", lambda *args: batches.append(1) or gather(*args))
     fit(tiny(compile=compile), **GPU)
-    assert len(batches) == (16 if compile else 0)
+    assert len(batches) == (16 if compile is None else 0)
 
 
 class WithHostNoise(SAC):
@@ -116,6 +113,6 @@ class WithHostNoise(SAC):
 
 
 def test_what_cannot_be_captured_runs_eagerly_and_says_so_once(capsys, replays):
-    model = fit(tiny(WithHostNoise, compile=True), **GPU)
+    model = fit(tiny(WithHostNoise), **GPU)
     assert capsys.readouterr().out.count("runs eagerly") == 1 and not replays
     assert same_weights(model, fit(tiny(WithHostNoise, compile=False), **GPU))
