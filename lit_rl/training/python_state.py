@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor, nn
 
 RUN_STATE = ("progress", "training_run", "_trainer")
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Attributes:
@@ -47,19 +48,21 @@ class _Unreadable:
 @contextmanager
 def tensors_only(model: nn.Module) -> Iterator[None]:
     """Raises if what runs inside reads the run, assigns an attribute or draws outside torch."""
-    attributes, generators = Attributes(model), _other_generators()
+    attributes, generators = Attributes(model), _other_generators(model)
     hidden = {name: vars(model)[name] for name in RUN_STATE}
     vars(model).update({name: _Unreadable(name) for name in RUN_STATE})
     try:
         yield
         if name := attributes.reassigned():
             raise RuntimeError(f"it assigns to {name}")
-        if _other_generators() != generators:
+        if _other_generators(model) != generators:
             raise RuntimeError("it draws random numbers from Python or NumPy")
     finally:
         vars(model).update(hidden)
         attributes.restore()
 
 
-def _other_generators() -> Any:
-    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
+def _other_generators(model: nn.Module) -> Any:
+    held = [value for module in model.modules() for value in vars(module).values()]
+    own = [pickle.dumps(value) for value in held if isinstance(value, GENERATORS)]
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False)), own

@@ -81,6 +81,10 @@ def test_a_compiled_run_follows_the_eager_one_and_resumes_exactly(capsys):
 
 
 class Spoilt(DDPG):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.numpy_generator, self.python_generator = np.random.default_rng(0), random.Random(0)
+
     def update(self, batch, actor_too):
         metrics = super().update(batch, actor_too)
         self.spoil(batch)
@@ -98,6 +102,8 @@ class Spoilt(DDPG):
         lambda model, batch: model.log("reward", batch.reward.mean()),
         lambda model, batch: random.random(),
         lambda model, batch: np.random.normal(),
+        lambda model, batch: model.numpy_generator.normal(),
+        lambda model, batch: model.python_generator.random(),
     ],
 )
 def test_an_update_that_a_graph_would_get_wrong_runs_eagerly(spoil, graphs, capsys, monkeypatch):
