@@ -35,14 +35,15 @@ QUICK = {
 def test_only_the_recurrent_actor_solves_a_task_that_needs_memory():
     settings = {
         **QUICK,
-        "hidden_sizes": [32, 32],
-        "lr": 3e-3,
+        "hidden_sizes": [128],
+        "lr": 1e-3,  # a faster or narrower actor often wipes out the cue before the critics use it
+        "output_penalty": 0.1,
         "buffer_size": 600,
         "total_steps": 2800,
     }
     recurrent, feed_forward = (
         fit(seeded(MADDPG, **settings, env=Recall, relational=relational, eval_episodes=60))
-        for relational in ({"encoder_size": 16, "message_size": 16}, False)
+        for relational in ({"encoder_size": 32, "message_size": 16}, False)
     )
     assert recurrent.progress.evaluation["eval/return"] == 1
     assert feed_forward.progress.evaluation["eval/return"] < 0.7
