@@ -65,7 +65,7 @@ CASES = {
     ),
     "spread": Case("maddpg/simple_spread", episodes=200, stop_at=300_000),
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
-    "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200),
+    "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200, stop_at=300_000),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
 }
