@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
@@ -100,6 +102,20 @@ class RunFolder:
         versions = {package: _version_of(package) for package in REPORTED_PACKAGES}
         content = {"format": FORMAT_VERSION, **summary, "versions": versions}
         write_text(self.summary, json.dumps(content, indent=2) + "\n")
+
+
+@contextmanager
+def writing_to(folder: RunFolder | None) -> Iterator[None]:
+    """A full disk can show at any of the run's files."""
+    try:
+        yield
+    except OSError as error:
+        if folder is None or isinstance(error, ConnectionError | TimeoutError):
+            raise  # a user's logger, not the disk
+        raise UserError(
+            f"The run could not be saved in {folder.path}: {error.strerror or error}. "
+            "Its last checkpoint is whole; make room and resume from it."
+        ) from error
 
 
 def _version_of(package: str) -> str | None:

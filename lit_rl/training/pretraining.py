@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 
 from lit_rl.callbacks.saving import RunKeeper
 from lit_rl.messages import UserError, say
-from lit_rl.runs.folder import RunFolder
+from lit_rl.runs.folder import RunFolder, writing_to
 from lit_rl.runs.launch import command_for
 from lit_rl.runs.loggers import EventsLogger, MetricsLogger
 from lit_rl.training.trainer_setup import prepare_trainer
@@ -51,10 +51,11 @@ class Pretraining(Checkpoint):
         folder.lock()
         self._cleanup.callback(folder.unlock)
         model.run_dir = folder.path
-        folder.write_config(model.config())
-        if trainer.loggers and isinstance(trainer.loggers[-1], MetricsLogger):
-            trainer.loggers[-1].open(folder.metrics, model.epochs_done)
-            trainer.loggers.insert(-1, EventsLogger(folder.path, model.epochs_done))
+        with writing_to(folder):
+            folder.write_config(model.config())
+            if trainer.loggers and isinstance(trainer.loggers[-1], MetricsLogger):
+                trainer.loggers[-1].open(folder.metrics, model.epochs_done)
+                trainer.loggers.insert(-1, EventsLogger(folder.path, model.epochs_done))
         self._began = time.monotonic()
 
     def _find_folder(self, trainer: Any, model: Any) -> RunFolder:
@@ -72,12 +73,16 @@ class Pretraining(Checkpoint):
         if not all(map(math.isfinite, metrics.values())):
             raise UserError(f"The loss is NaN or infinite in epoch {epoch}. Lower lr.")
         trainer.should_stop |= finished
-        for logger in trainer.loggers:
-            logger.log_metrics(metrics, step=epoch)
-            logger.save()
         if self.speaks and (finished or epoch % max(1, model.epochs // LINES_IN_A_RUN) == 0):
             values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
             say(f"{epoch}/{model.epochs} epochs, {values}")
+        with writing_to(self.folder):
+            self._record(trainer, model, metrics, finished)
+
+    def _record(self, trainer: Any, model: Any, metrics: dict[str, float], finished: bool) -> None:
+        for logger in trainer.loggers:
+            logger.log_metrics(metrics, step=model.epochs_done)
+            logger.save()
         if self.folder is None:
             return
         if self.saves:
@@ -85,7 +90,7 @@ class Pretraining(Checkpoint):
                 model.best_loss = metrics["cea/held_out_loss"]
                 trainer.save_checkpoint(self.folder.best, weights_only=False)
             trainer.save_checkpoint(self.folder.last, weights_only=False)
-        self.folder.write_summary({"epochs": epoch, **metrics, "finished": finished})
+        self.folder.write_summary({"epochs": model.epochs_done, **metrics, "finished": finished})
 
     def on_train_end(self, trainer: Any, model: Any) -> None:
         if self.folder is not None:

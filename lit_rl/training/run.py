@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,7 +19,7 @@ from lit_rl.envs.workers import open_envs
 from lit_rl.messages import UserError, say
 from lit_rl.replay import segments
 from lit_rl.runs.checkpoint import pack, unpack
-from lit_rl.runs.folder import RunFolder
+from lit_rl.runs.folder import RunFolder, writing_to
 from lit_rl.runs.loggers import EventsLogger, MetricsLogger
 from lit_rl.seeding import draw_seed, global_states, restore_global_states, seed_globals, stream
 from lit_rl.training.summary import summary_of
@@ -70,7 +70,7 @@ class TrainingRun:
         """The first rank keeps the folder. The others get its result, or its refusal."""
 
         def attempt() -> Any:
-            with self._writing():
+            with writing_to(self.folder):
                 return None if self.ranks.index else task()
 
         result: Result = self.ranks.together(attempt)[0]
@@ -179,22 +179,9 @@ class TrainingRun:
         """Straight to the loggers: ``self.log`` costs more than a small network's update."""
         row = {**row, "time/seconds": self._read_clock()}
         self.trainer.callback_metrics.update({k: torch.tensor(v) for k, v in row.items()})
-        with self._writing():
+        with writing_to(self.folder):
             for logger in self.trainer.loggers:
                 logger.log_metrics(row, step=self.progress.steps)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """A full disk can show at any of the run's files."""
-        try:
-            yield
-        except OSError as error:
-            if self.folder is None or isinstance(error, ConnectionError | TimeoutError):
-                raise  # a user's logger, not the disk
-            raise UserError(
-                f"The run could not be saved in {self.folder.path}: {error.strerror or error}. "
-                "Its last checkpoint is whole; make room and resume from it."
-            ) from error
 
     def _read_clock(self) -> float:
         self.progress.seconds = time.monotonic() - self._began
@@ -210,7 +197,7 @@ class TrainingRun:
         if self.folder is None:
             return
         self._read_clock()
-        with self._writing():
+        with writing_to(self.folder):
             self.folder.checkpoints.mkdir(exist_ok=True)
             for logger in self.trainer.loggers:
                 logger.save()

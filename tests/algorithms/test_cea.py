@@ -1,4 +1,7 @@
+import errno
 import math
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,6 +114,20 @@ def test_pretraining_resumes_exactly(earlier_run):
     resumed = pretrain(4, last_checkpoint(half))
     assert same_weights(resumed, pretrain(4)) and not same_weights(resumed, half)
     assert list(logged(resumed, "cea/held_out_error")) == [1, 2, 3, 4]
+
+
+def test_a_full_disk_stops_pretraining_plainly_and_it_resumes(earlier_run, monkeypatch):
+    def full_at_the_second_save(source, target, replace=os.replace):
+        if Path(target).name == "last.ckpt" and Path(target).exists():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        replace(source, target)
+
+    stopped, resumed = (TransitionModel(runs=[str(earlier_run)], epochs=3) for _ in range(2))
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match="make room"):
+        patch.setattr(os, "replace", full_at_the_second_save)
+        fit(stopped)
+    fit(resumed, last_checkpoint(stopped))
+    assert list(logged(resumed, "cea/held_out_error")) == [1, 2, 3]
 
 
 def test_pretraining_refuses_a_checkpoint_without_a_replay(earlier_run):
