@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import sys
+import threading
 from pathlib import Path
 
 import torch
@@ -78,6 +79,7 @@ def main_in_child(args, prepare):
 
 def _child(args, prepare):
     os.setsid()  # so that it can signal its whole group, as a terminal does
+    threading.excepthook = threading.__excepthook__  # pytest's would hide a thread's traceback
     with open("output.txt", "w", buffering=1) as output:
         sys.stdout = sys.stderr = output
         try:

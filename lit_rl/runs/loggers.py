@@ -17,21 +17,22 @@ class EventsLogger(TensorBoardLogger):
     """TensorBoard events straight in the run's folder, hiding any from after ``step``."""
 
     def __init__(self, folder: Path, step: int) -> None:
-        super().__init__(folder, name="", version="", purge_step=step + 1 if step else None)
+        super().__init__(folder, name="", version="")
+        from lit_rl.runs.events import EventsWriter  # TensorBoard is slow to import
+
+        self._experiment = EventsWriter(folder, step)
 
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
         """They are in config.yaml."""
 
     @rank_zero_only
-    def save(self) -> None:
-        self.experiment.flush()
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        # Lightning's own would report a full disk as a value of the wrong type.
+        for name, value in metrics.items():
+            self.experiment.add_scalar(name, value, step)
 
-    def finalize(self, status: str) -> None:
-        try:
-            super().finalize(status)
-        except OSError:
-            if status != "failed":  # else the full disk has been reported already
-                raise
+    def save(self) -> None:
+        """Events are written as they come, and hparams.yaml would repeat config.yaml."""
 
 
 class MetricsLogger(Logger):

@@ -36,6 +36,18 @@ def test_tensorboard_and_the_csv_hold_the_same_metrics(model, name):
     assert {event.step: event.value for event in events} == pytest.approx(logged(model, name))
 
 
+def test_the_loggers_experiment_takes_any_summary_even_after_the_run():
+    model = fit(tiny())
+    writer = model.logger.experiment
+    writer.add_histogram("mine/weights", torch.arange(5.0), 7)
+    writer.add_scalars("mine/pair", {"a": 2.0}, 7)
+    writer.close()
+    (event,) = EventAccumulator(str(model.run_dir)).Reload().Histograms("mine/weights")
+    assert (event.step, event.histogram_value.sum) == (7, 10)
+    (event,) = EventAccumulator(str(model.run_dir / "mine_pair_a")).Reload().Scalars("mine/pair")
+    assert (event.step, event.value) == (7, 2)
+
+
 def test_the_running_average_is_over_all_recent_episodes(model):
     returns = list(logged(model, "train/return").values())
     assert len(returns) == 4

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from lit_rl import SAC
 from lit_rl.cli import main
@@ -49,6 +51,15 @@ def straight(tmp_path_factory):
     return run_folders(root)[0]
 
 
+def tensorboard_curves(folder):
+    events = EventAccumulator(str(folder)).Reload()
+    return {
+        name: [(event.step, event.tensor_proto) for event in events.Tensors(name)]
+        for name in events.Tags()["tensors"]
+        if not name.startswith("time/")
+    }
+
+
 def assert_resumes_as(straight, stopped_at):
     (folder,) = run_folders()
     assert final_model(folder).progress.steps == stopped_at
@@ -56,6 +67,8 @@ def assert_resumes_as(straight, stopped_at):
     assert run_folders() == [folder]
     assert same_weights(final_model(folder), final_model(straight))
     assert metric_rows(folder) == metric_rows(straight)
+    curves = tensorboard_curves(folder)
+    assert "loss/critic" in curves and curves == tensorboard_curves(straight)
     for key in ("steps", "updates", "episodes", "best_eval_return", "finished"):
         assert summary(folder)[key] == summary(straight)[key]
     assert not list(folder.rglob("*.partial"))
@@ -190,6 +203,10 @@ def no_space_for_metrics():
     MetricsLogger._lines = no_space
 
 
+def no_space_for_events():
+    RecordWriter.write = no_space
+
+
 def no_space_for(name):
     before(os, "replace", no_space, lambda _, target: Path(target).name == name)
 
@@ -200,6 +217,7 @@ def no_space_for(name):
         pytest.param(partial(limit_files_to, 16_000), 32, id="checkpoint"),
         pytest.param(partial(limit_files_to, 1_000), 32, id="every file"),
         pytest.param(no_space_for_metrics, 32, id="metrics"),
+        pytest.param(no_space_for_events, 32, id="events"),
         pytest.param(partial(no_space_for, "summary.json"), 48, id="summary"),
     ],
 )
