@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lit_rl.files import write_text
+from lit_rl.runs.folder import RunFolder
 
 
 class EventsLogger(TensorBoardLogger):
@@ -105,3 +106,10 @@ class MetricsLogger(Logger):
         text = io.StringIO()
         csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
         return text.getvalue()
+
+
+def open_loggers(loggers: list[Logger], folder: RunFolder, step: int) -> None:
+    """Start both records in the folder, as they were at ``step``, unless logging is off."""
+    if loggers and isinstance(loggers[-1], MetricsLogger):
+        loggers[-1].open(folder.metrics, step)
+        loggers.insert(-1, EventsLogger(folder.path, step))

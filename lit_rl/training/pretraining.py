@@ -13,7 +13,7 @@ from lit_rl.callbacks.saving import RunKeeper
 from lit_rl.messages import UserError, say
 from lit_rl.runs.folder import RunFolder, writing_to
 from lit_rl.runs.launch import command_for
-from lit_rl.runs.loggers import EventsLogger, MetricsLogger
+from lit_rl.runs.loggers import open_loggers
 from lit_rl.training.trainer_setup import prepare_trainer
 
 LINES_IN_A_RUN = 10
@@ -53,9 +53,7 @@ class Pretraining(Checkpoint):
         model.run_dir = folder.path
         with writing_to(folder):
             folder.write_config(model.config())
-            if trainer.loggers and isinstance(trainer.loggers[-1], MetricsLogger):
-                trainer.loggers[-1].open(folder.metrics, model.epochs_done)
-                trainer.loggers.insert(-1, EventsLogger(folder.path, model.epochs_done))
+            open_loggers(trainer.loggers, folder, model.epochs_done)
         self._began = time.monotonic()
 
     def _find_folder(self, trainer: Any, model: Any) -> RunFolder:

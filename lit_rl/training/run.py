@@ -20,7 +20,7 @@ from lit_rl.messages import UserError, say
 from lit_rl.replay import segments
 from lit_rl.runs.checkpoint import pack, unpack
 from lit_rl.runs.folder import RunFolder, writing_to
-from lit_rl.runs.loggers import EventsLogger, MetricsLogger
+from lit_rl.runs.loggers import open_loggers
 from lit_rl.seeding import draw_seed, global_states, restore_global_states, seed_globals, stream
 from lit_rl.training.summary import summary_of
 from lit_rl.training.trainer_setup import TrainerClock
@@ -147,10 +147,7 @@ class TrainingRun:
     def _open_records(self) -> None:
         assert self.folder is not None
         self.folder.write_config(self.model.config())
-        loggers = self.trainer.loggers
-        if loggers and isinstance(loggers[-1], MetricsLogger):
-            loggers[-1].open(self.folder.metrics, self.progress.steps)
-            loggers.insert(-1, EventsLogger(self.folder.path, self.progress.steps))
+        open_loggers(self.trainer.loggers, self.folder, self.progress.steps)
 
     def is_interrupted(self) -> bool:
         """On any rank: they stop together."""
