@@ -19,7 +19,8 @@ from lit_rl import DDPG, SAC, TD3
 from lit_rl.algorithms.compiling import EAGER_UPDATES
 from lit_rl.replay.transitions import TimeStep
 
-from timing import LONG_RUN, Comparison, Learner, Ours, Peer, in_own_process, sbx
+from learners import Preset
+from timing import DEVICE, LONG_RUN, ON_GPU, Comparison, Learner, Ours, Peer, in_own_process, sbx
 
 CHEETAH = "HalfCheetahBulletEnv-v0"
 WARM_UP = 300
@@ -110,6 +111,8 @@ class UpdateTimer(Callback):
 def _seconds(function: Callable[..., Any], *args: Any) -> float:
     began = time.perf_counter()
     function(*args)
+    if ON_GPU:
+        torch.cuda.synchronize()
     return time.perf_counter() - began
 
 
@@ -132,6 +135,49 @@ def floor(laps: int) -> None:
         )
 
 
+class PartsTimer(Callback):
+    """Times each part of a step alone. In a run, a GPU's update overlaps the host's work."""
+
+    def __init__(self, report: dict[str, float]) -> None:
+        self.report = report
+
+    def on_train_end(self, trainer: Trainer, model: Any) -> None:
+        experience = model.run_driver.run.experience
+        collector, (batch,) = experience.collector, experience.source.batches(1)
+        action, _ = experience.policy(collector.obs, collector.memory)
+        parts: dict[str, Callable[[], Any]] = {
+            "update": lambda: model.learn(batch),
+            "acting": lambda: experience.policy(collector.obs, collector.memory),
+            "sampling": lambda: next(experience.source.batches(1)),
+            "environment": lambda: collector.envs.step(action, 0),
+        }
+        for name, part in parts.items():
+            self.report[name] = statistics.median(_seconds(part) for _ in range(300))
+
+
+def parts_of_a_step(env: str, width: int) -> dict[str, float]:
+    report: dict[str, float] = {}
+    steps: Any = {"total_steps": WARM_UP + 10, "learning_starts": WARM_UP, "eval_max_steps": 1}
+    with tempfile.TemporaryDirectory() as folder:
+        timer = PartsTimer(report)
+        trainer = Trainer(default_root_dir=folder, accelerator=DEVICE, devices=1, callbacks=timer)
+        trainer.fit(SAC(env=env, hidden_sizes=[width] * 2, compile=True, num_threads=1, **steps))
+    return report
+
+
+def parts(laps: int) -> None:
+    for env, width in (("Pendulum-v1", 64), ("BipedalWalker-v3", 256)):
+        report = in_own_process(parts_of_a_step, env, width)
+        times = ", ".join(f"{name} {1e3 * seconds:.2f} ms" for name, seconds in report.items())
+        print(f"  {env}, 2x{width}: {times}", flush=True)
+
+
+def fast_with(num_envs: int, num_workers: int = 0, **changes: Any) -> Ours:
+    algorithm, preset = Preset("sac/fast", {"env": "BipedalWalker-v3", "eval_every": 0}).read()
+    sizes = {"num_envs": num_envs, "num_workers": num_workers, "learning_starts": 1_024}
+    return Ours(algorithm, preset | sizes | changes)
+
+
 ROUNDS_OF_50 = {"max_wait": 50}  # so that a lap holds whole rounds
 CEA = {"every": 1_000, "num_samples": 256, "model_lr": 1e-3}
 WALKER: Any = {"env": "BipedalWalker-v3", "hidden_sizes": [256, 256], "n_step": 3}
@@ -141,6 +187,17 @@ CASES = {
     "sac-pendulum": sac_against_peers("Pendulum-v1", 64, 150),
     "sac-walker": sac_against_peers("BipedalWalker-v3", 256, 100),
     "sac-floor": floor,
+    "sac-parts": parts,
+    "fast-envs": Comparison(
+        {
+            "8 environments": fast_with(8),
+            "64, on 8 workers": fast_with(64, 8),
+            "and 1/16 updates of 1,024": fast_with(64, 8, updates_per_step=1 / 16, batch_size=1024),
+        },
+        warm_up=4_096,
+        lap=1_024,
+        threads=(1,),
+    ),
     "sac-extensions": Comparison(
         {
             "plain": ours(),

@@ -160,6 +160,9 @@ class BootstrappedDQN(OffPolicy):
             return self.final_epsilon
         return 1 + (self.final_epsilon - 1) * done / self.exploration_fraction
 
+    def _scheduled_level(self) -> float:
+        return self.epsilon
+
     def act_with_memory(self, obs: Any, memory: Tensor, explore: bool) -> tuple[Tensor, Tensor]:
         head, state = memory[:, : self.head_size], memory[:, self.head_size :]
         q, state = self.q.step(obs, state) if self.recurrent else (self.q(obs), state)
@@ -174,16 +177,15 @@ class BootstrappedDQN(OffPolicy):
             action = ensemble.by_information(q, self.uncertainty_scale)
         else:
             action = ensemble.by_vote(q)
-        return self._sometimes_random(action, self.epsilon, mask_of(obs)), torch.cat(
-            [head, state], 1
-        )
+        action = self._sometimes_random(action, self._exploration_level(), mask_of(obs))
+        return action, torch.cat([head, state], 1)
 
     def evaluation_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         action, memory = self.policy(obs, memory)
         chosen = self._sometimes_random(torch.from_numpy(action), self.eval_epsilon, mask_of(obs))
         return chosen.numpy(), memory
 
-    def _sometimes_random(self, action: Tensor, epsilon: float, mask: Any) -> Tensor:
+    def _sometimes_random(self, action: Tensor, epsilon: float | Tensor, mask: Any) -> Tensor:
         random = torch.rand(action.shape, device=action.device) < epsilon
         if mask is None:
             return torch.where(random, torch.randint_like(action, self.action_size), action)

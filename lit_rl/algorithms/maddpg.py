@@ -138,15 +138,16 @@ class MADDPG(OffPolicy):
         obs, acting, state = self._read(obs, memory, above=CUT_SHORT)
         outputs, state = self.actor(obs, acting, state, explore)
         noise = memory[:, self.actor.state_size :]
-        if explore:
-            noise = (1 - self.noise_theta) * noise + self.noise_sigma * torch.randn_like(noise)
+        if not explore:
+            return self.to_actions(outputs, False, mask=allowed), torch.cat([state, noise], 1)
+        noise = (1 - self.noise_theta) * noise + self.noise_sigma * torch.randn_like(noise)
+        scaled = self._exploration_level() * noise.view(outputs.shape)
+        return self.to_actions(outputs, True, scaled, allowed), torch.cat([state, noise], 1)
+
+    def _scheduled_level(self) -> float:
         done, falls_for = self.progress.fraction_done(), self.exploration_fraction
         fallen = done / falls_for if done < falls_for else 1.0
-        scale = self.noise_scale + (self.final_noise_scale - self.noise_scale) * fallen
-        action = self.to_actions(
-            outputs, explore, scale * noise.view(outputs.shape) if explore else None, allowed
-        )
-        return action, torch.cat([state, noise], 1)
+        return self.noise_scale + (self.final_noise_scale - self.noise_scale) * fallen
 
     def _read(self, obs: Any, memory: Tensor | None, above: float) -> tuple[Tensor, Tensor, Tensor]:
         """Observations with those of other agents zeroed, who is in play, and the actor's state."""

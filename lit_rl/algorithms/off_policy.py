@@ -48,6 +48,7 @@ class OffPolicy(Algorithm):
 
     stores_memory = False
     """Whether batches bring the memory that the policy had when it acted."""
+    _traced_level: torch.Tensor | None = None
 
     def __init__(
         self,
@@ -135,8 +136,10 @@ class OffPolicy(Algorithm):
         explore: Policy = self.exploration_policy
         if compilation := compilation_for(self, self._optimizers, asked, *pace):
             self._captured_update = CapturedUpdate(self.update, compilation)
-            if compilation.on_cpu and is_all_ours(self):
-                explore = CapturedPolicy(explore, compilation)
+            if is_all_ours(self):
+                explore = CapturedPolicy(
+                    explore, self._explore_at, self._scheduled_level, compilation
+                )
         source = self.make_batch_source(replay, generator_for(seed, "sampling"))
         if self.demonstrations:
             shown = read_demonstrations(str(self.demonstrations.source), self.spaces)
@@ -208,6 +211,21 @@ class OffPolicy(Algorithm):
 
     def make_window(self) -> Window:
         return WholeReplay()
+
+    def _scheduled_level(self) -> float:
+        """How much to explore by now, where that follows the run's progress."""
+        return 0.0
+
+    def _exploration_level(self) -> float | torch.Tensor:
+        """A graph may not read the progress, so it gets the schedule's value as an input."""
+        return self._scheduled_level() if self._traced_level is None else self._traced_level
+
+    def _explore_at(self, obs: Any, memory: torch.Tensor, level: torch.Tensor) -> Any:
+        self._traced_level = level
+        try:
+            return self.forward(obs, memory, True)
+        finally:
+            del self._traced_level
 
     def _collection_policy(
         self, explore: Policy, seed: int, obs: Any, memory: np.ndarray

@@ -123,7 +123,7 @@ def cuda_graphed(graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[T
 
     # The recording reads the graph's constants, so the graph must live as long.
     def run(*new_inputs: Tensor, _graph: GraphModule = graph) -> Sequence[Tensor]:
-        torch._foreach_copy_(fixed_inputs, list(new_inputs))
+        torch._foreach_copy_(fixed_inputs, list(new_inputs), non_blocking=True)
         recording.replay()
         return [output.clone() for output in outputs]  # the next replay writes over them
 

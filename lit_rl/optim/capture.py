@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from lit_rl.messages import first_line
 from lit_rl.named_arrays import arrays_of, each
 from lit_rl.networks.modes import EvalMode
-from lit_rl.optim.backends import EASIER_TO_MERGE, Runner
+from lit_rl.optim.backends import Runner
 from lit_rl.optim.compilation import Compilation
 from lit_rl.optim.python_state import tensors_only
 from lit_rl.optim.tracing import trace
@@ -56,8 +56,7 @@ class CapturedUpdate:
 
         try:
             with optimizers.rehearsal() as stepped:
-                plain = EASIER_TO_MERGE if compilation.on_cpu else None
-                graph = trace(update, inputs, state, plain)
+                graph = trace(update, inputs, state, compilation.decompositions)
         except Exception as error:  # a real mistake shows again in the eager update
             compilation.give_up(f"it cannot be traced ({first_line(error)})")
             return None
@@ -84,10 +83,19 @@ def _tensors_of(batch: Any) -> list[Tensor]:
 
 
 class CapturedPolicy:
-    """Exploration on a CPU. Acting code that cannot be traced is left to ``eager``."""
+    """Exploration. Acting code that cannot be traced is left to ``eager``.
 
-    def __init__(self, eager: Callable[[Any, np.ndarray], Acted], compilation: Compilation) -> None:
-        self.eager, self.compilation = eager, compilation
+    ``explore`` takes observations, memory, and the value that ``level`` gives at each step.
+    """
+
+    def __init__(
+        self,
+        eager: Callable[[Any, np.ndarray], Acted],
+        explore: Callable[[Any, Tensor, Tensor], tuple[Tensor, Tensor]],
+        level: Callable[[], float],
+        compilation: Compilation,
+    ) -> None:
+        self.eager, self.explore, self.level, self.compilation = eager, explore, level, compilation
         self._graph: Runner | None = None
         self._was_tried = False
 
@@ -96,30 +104,31 @@ class CapturedPolicy:
             if not self._was_tried:
                 self._graph, self._was_tried = self._capture(obs, memory), True
             if self._graph is not None:
-                for room, rows in zip(self._rooms, (*arrays_of(obs), memory), strict=True):
-                    room[...] = rows
-                action, after = self._graph(*self._inputs)
-                return action.numpy(), after.numpy()
+                values = *arrays_of(obs), memory, self.level()
+                for room, value in zip(self._rooms, values, strict=True):
+                    room[...] = value
+                action, after = self._graph(*self._on_host)
+                return action.numpy(force=True), after.numpy(force=True)
         return self.eager(obs, memory)
 
     def _capture(self, obs: Any, memory: np.ndarray) -> Runner | None:
-        model = self.compilation.model
-        given, before = each(_in_own_memory, obs), _in_own_memory(memory)
-        self._inputs = [*arrays_of(given), before]
-        self._rooms = [tensor.numpy() for tensor in self._inputs]
-        state = [*model.parameters(), *model.buffers()]
+        compilation, model = self.compilation, self.compilation.model
+
+        def copied(values: Any) -> Tensor:
+            return torch.tensor(values, device=compilation.device).contiguous()
+
+        given, before, level = each(copied, obs), copied(memory), copied(np.float32(self.level()))
+        inputs, state = [*arrays_of(given), before, level], [*model.parameters(), *model.buffers()]
+        self._on_host = [tensor.cpu() for tensor in inputs]
+        self._rooms = [tensor.numpy() for tensor in self._on_host]
 
         def act(*_: Tensor) -> list[Tensor]:
-            with torch.no_grad(), EvalMode(model), tensors_only(model, self.compilation.run_state):
+            with torch.no_grad(), EvalMode(model), tensors_only(model, compilation.run_state):
                 # Copies, since the next call writes over the inputs.
-                return [result.clone() for result in model.forward(given, before, True)]
+                return [result.clone() for result in self.explore(given, before, level)]
 
         try:
-            graph = trace(act, self._inputs, state, EASIER_TO_MERGE)
-        except Exception:  # such as noise that follows the run's progress
+            graph = trace(act, inputs, state, compilation.decompositions)
+        except Exception:
             return None
-        return self.compilation.runner("the policy", graph, self._inputs, state)
-
-
-def _in_own_memory(rows: np.ndarray) -> Tensor:
-    return torch.tensor(rows).contiguous()
+        return compilation.runner("the policy", graph, inputs, state)

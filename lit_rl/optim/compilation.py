@@ -36,7 +36,8 @@ class Compilation:
         first_step: float = 0,
     ) -> None:
         self.model, self.optimizers, self.progress = model, optimizers, progress
-        self.on_cpu, self.was_asked_for = device.type == "cpu", was_asked_for
+        self.device, self.on_cpu, self.was_asked_for = device, device.type == "cpu", was_asked_for
+        self.decompositions = backends.EASIER_TO_MERGE if self.on_cpu else None
         self.run_state, self._unread = run_state, {*unread, *run_state}
         self.is_eager, self.first_step = False, first_step
         self._traced_with: tuple[Frozen, list[Any]] | None = None

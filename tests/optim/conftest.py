@@ -19,7 +19,7 @@ def graphs(monkeypatch):
     traced = Graphs()
 
     def interpreted(graph, inputs, state):
-        if learns := "sub_" in graph.code:
+        if learns := "aten.sub_." in graph.code:
             traced.append(graph)
 
         def run(*new_inputs):

@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, BootstrappedDQN
 from lit_rl.messages import UserError
 from lit_rl.networks.temperature import FixedTemperature
-from tests.families import FAMILIES, PENDULUM
+from tests.families import FAMILIES, PENDULUM, name_of
 from tests.optim.conftest import assert_same_run
 from tests.support import assert_resumes_exactly, fit, seeded
 from tests.tiny_runs import run_folders
@@ -123,11 +123,19 @@ def test_recurrent_ppo_says_that_it_is_eager(graphs, capsys):
     assert capsys.readouterr().out.count("runs eagerly") == 1 and not graphs
 
 
-def test_exploration_runs_as_a_graph_with_todays_weights(graphs):
-    settings = {**FAMILIES[SAC], "noise_correlation": 0.5, "actor_lr": 0.05}
-    traced = fit(seeded(SAC, **settings, compile=True))
-    assert graphs.acted == (48 - 12) // 2
-    assert_same_run(traced, fit(seeded(SAC, **settings)), tolerance=1e-4)
+EXPLORING = {
+    SAC: {"noise_correlation": 0.5, "actor_lr": 0.05},
+    BootstrappedDQN: {"exploration_fraction": 1.0, "final_epsilon": 0.0, "lr": 0.05},
+    MADDPG: {"env_kwargs": {"N": 2, "continuous_actions": True}, "noise_scale": 2.0},
+}
+
+
+@pytest.mark.parametrize("algorithm", EXPLORING, ids=name_of)
+def test_exploration_runs_as_a_graph_with_todays_weights_and_schedule(algorithm, graphs):
+    settings = FAMILIES[algorithm] | EXPLORING[algorithm]
+    traced = fit(seeded(algorithm, **settings, compile=True))
+    assert graphs.acted == (48 - 12 * (algorithm is not MADDPG)) // 2  # its warm-up needs memory
+    assert_same_run(traced, fit(seeded(algorithm, **settings)), tolerance=1e-4)
 
 
 def move_weights(model):

@@ -50,11 +50,12 @@ def make(name, **arguments):
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 @pytest.mark.parametrize("name", VARIANTS)
-def test_by_default_each_update_is_a_graph_that_follows_the_eager_one(name, precision, replays):
+def test_by_default_updates_and_acting_are_graphs_that_follow_eager_ones(name, precision, replays):
     eager = fit(make(name, compile=False), **GPU, precision=precision, deterministic=True)
     assert not replays
     captured = fit(make(name), **GPU, precision=precision, deterministic=True)
-    assert len(replays) == captured.progress.updates > 10
+    acted = captured.progress.steps - captured.learning_starts * (not captured.stores_memory)
+    assert len(replays) - acted // captured.num_envs == captured.progress.updates > 10
     torch.testing.assert_close(captured.state_dict(), eager.state_dict(), atol=1e-5, rtol=1e-4)
     loss = "loss/q" if isinstance(eager, BootstrappedDQN) else "loss/critic"
     assert logged(captured, loss) == pytest.approx(logged(eager, loss), rel=1e-3)
