@@ -1,8 +1,10 @@
 """Trains presets as a user would, and scores each best checkpoint on fresh episodes.
 
     python benchmarks/results.py [CASE ...] [--seeds 0 1 ...] [--root logs/results]
+                                 [--minutes M] [--set ARGUMENT=VALUE ...]
 
-Prints one table row for each case. A run that is already there is resumed, or only scored.
+Prints one table row for each case. A run that is already there is resumed, or only scored, so give
+each --set a --root of its own. It trains on a GPU if there is one.
 """
 
 import argparse
@@ -11,12 +13,14 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CLI = Path(__file__).parent.parent / "cli.py"
 FIVE_SEEDS = (0, 1, 2, 3, 4)
 PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
+ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
+BACKWARD = f"{ATARI} ebu=true n_step=1 prioritized=false double_q=false"
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
 
@@ -71,7 +75,12 @@ CASES = {
     "minatar-ob2i": Case(
         "bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100, solved_at=6
     ),
-    "spread": Case("maddpg/simple_spread", episodes=200, stop_at=300_000),
+    "pong": Case("bootstrapped_dqn/pong", ATARI, episodes=5),
+    "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5, stop_at=500_000),
+    "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5, stop_at=500_000),
+    "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
+    "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
+    "spread": Case("maddpg/simple_spread", episodes=200),
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200, stop_at=300_000),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
@@ -87,7 +96,9 @@ def run(*arguments: object) -> tuple[str, float]:
     return done.stdout, sum(os.times()[2:4]) - sum(before[2:4])
 
 
-def train_and_score(name: str, case: Case, seed: int, root: Path) -> tuple[int, float, float]:
+def train_and_score(
+    name: str, case: Case, seed: int, root: Path, minutes: float | None
+) -> tuple[int, float, float]:
     """The steps, the score, and the processor seconds that this call trained for."""
     name = f"{name}-seed{seed}"
     start: list[object] = ["--config", case.preset, "--seed_everything", seed, "--name", name]
@@ -102,6 +113,8 @@ def train_and_score(name: str, case: Case, seed: int, root: Path) -> tuple[int, 
     pattern = f"*/{name}/*/checkpoints/last.ckpt"
     if last := next(root.glob(pattern), None):
         start = ["--ckpt_path", last]
+    if minutes:
+        start += ["--trainer.max_time", json.dumps({"seconds": round(60 * minutes)})]
     _, seconds = run(
         "fit", *start, "--trainer.default_root_dir", root, "--trainer.max_steps", case.stop_at
     )
@@ -117,14 +130,17 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--seeds", nargs="+", type=int, help="in place of each case's own")
     parser.add_argument("--root", type=Path, default=Path("logs/results"))
+    parser.add_argument("--minutes", type=float, help="stop each run after this long")
+    parser.add_argument("--set", nargs="+", default=[], help="more of the model's arguments")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no case {', '.join(unknown)}; choose from {', '.join(CASES)}")
     for name in arguments.cases or CASES:
-        seeds = arguments.seeds or CASES[name].seeds
+        case = replace(CASES[name], overrides=" ".join([CASES[name].overrides, *arguments.set]))
+        seeds = arguments.seeds or case.seeds
         results = []
         for seed in seeds:
-            results.append(train_and_score(name, CASES[name], seed, arguments.root))
+            results.append(train_and_score(name, case, seed, arguments.root, arguments.minutes))
             print(name, "seed", seed, *results[-1], file=sys.stderr, flush=True)
         steps, scores, seconds = zip(*results, strict=True)
         cells = [

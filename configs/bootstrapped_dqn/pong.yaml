@@ -1,20 +1,21 @@
-# Sized for one core: small heads, and half the usual number of updates.
+# Small heads, and fewer, larger updates than the Breakout presets.
 model:
   class_path: BootstrappedDQN
   init_args:
     env: PongNoFrameskip-v4
     total_steps: 1_000_000
-    num_envs: 8
+    num_envs: 16
     num_heads: 4
     hidden_sizes: [128]
     buffer_size: 200_000
     learning_starts: 10_000
     train_freq: 1
     updates_per_step: 0.125
+    batch_size: 64
     n_step: 5
     prioritized: true
     double_q: true
-    target_update_every: 4_000
+    target_update_every: 2_000
     exploration_fraction: 0.1
     final_epsilon: 0.01
     eval_every: 50_000
