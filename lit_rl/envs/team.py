@@ -180,11 +180,11 @@ class TeamEnvironment(Environment):
 def _spaces_of(env: Any, agent: Any, masks: bool) -> AgentSpaces:
     found = []
     for name in ("observation_space", "action_space"):
-        method, mapping = getattr(env, name, None), getattr(env, f"{name}s", None)
+        method = getattr(env, name, None)
         # PettingZoo's own method only looks in the mapping, and warns.
         if callable(method) and not getattr(method, "__qualname__", "").startswith("ParallelEnv."):
             found.append(method(agent))
-        elif isinstance(mapping, Mapping) and agent in mapping:
+        elif isinstance(mapping := getattr(env, f"{name}s", None), Mapping) and agent in mapping:
             found.append(mapping[agent])
         else:
             raise UserError(f"The PettingZoo environment needs a method {name}(agent).")

@@ -266,3 +266,8 @@ def test_the_critics_see_the_memory_only_if_asked(see):
     batch = batch_for(model)
     errors = [model.update(batch._replace(memory=batch.memory * k))["td_error"] for k in (1, 0)]
     assert torch.allclose(*errors, atol=1e-4) != see
+
+
+def test_no_deprecated_part_of_pettingzoo_is_touched(recwarn):
+    MADDPG(**SPREAD)
+    assert not [one for one in recwarn if "deprecated" in str(one.message)]
