@@ -12,13 +12,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import stable_baselines3 as sb3
 import torch
 from matplotlib.figure import Figure
 
-from learners import Peer, Predict, Preset, scores
+from learners import Peer, Predict, Preset, falling_from, scores
 from timing import in_own_process
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -45,7 +46,47 @@ PUSH_LEARNERS: dict[str, Preset | Peer] = {
     "lit_rl SAC": PUSH,
     "SB3 SAC": Peer(sb3.SAC, "MultiInputPolicy", PUSH_PEER, 4, normalize=True),
 }
-CASES = {"push": Case(PUSH, PUSH_LEARNERS, 60, 180, 50, "success")}
+
+# RL Baselines3 Zoo's settings for PyBullet.
+ZOO_SAC: dict[str, Any] = {
+    **{"learning_rate": 7.3e-4, "buffer_size": 300_000, "gamma": 0.98, "tau": 0.02},
+    **{"train_freq": 8, "gradient_steps": 8, "learning_starts": 10_000, "use_sde": True},
+    "policy_kwargs": {"log_std_init": -3, "net_arch": [400, 300]},
+}
+ZOO_PPO: dict[str, Any] = {
+    **{"n_steps": 512, "batch_size": 128, "n_epochs": 20, "gae_lambda": 0.9, "clip_range": 0.4},
+    **{"learning_rate": 3e-5, "use_sde": True, "sde_sample_freq": 4},
+    "policy_kwargs": {
+        **{"log_std_init": -2, "ortho_init": False},
+        **{"activation_fn": torch.nn.ReLU, "net_arch": [256, 256]},
+    },
+}
+
+
+def robot(name: str, minutes: float, sac: Any = (), tqc: Any = (), ppo: Any = ()) -> Case:
+    """With what the zoo changes for this robot."""
+    ours = Preset("sac/fast", {"env": f"{name}BulletEnv-v0"})
+    sac, ppo = ZOO_SAC | dict(sac), ZOO_PPO | dict(ppo)
+    learners: dict[str, Preset | Peer] = {
+        "lit_rl sac/fast": ours,
+        "SBX SAC": Peer("sbx.SAC", "MlpPolicy", sac, total_steps=1_000_000),
+        "SBX TQC": Peer("sbx.TQC", "MlpPolicy", sac | dict(tqc), total_steps=1_000_000),
+        "SB3 PPO": Peer(sb3.PPO, "MlpPolicy", ppo, 16, normalize=True, total_steps=2_000_000),
+    }
+    return Case(ours, learners, minutes, 90, 3)
+
+
+CASES = {
+    "push": Case(PUSH, PUSH_LEARNERS, 60, 180, 50, "success"),
+    "halfcheetah": robot("HalfCheetah", 60),
+    "hopper": robot(
+        "Hopper",
+        25,
+        sac={"learning_rate": falling_from(7.3e-4)},
+        tqc={"top_quantiles_to_drop_per_net": 5},
+        ppo={"clip_range": falling_from(0.4)},
+    ),
+}
 
 
 def cpu_seconds() -> float:

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import psutil
 from lightning import Trainer, seed_everything
 from lightning.pytorch.callbacks import LambdaCallback
 from stable_baselines3.common.callbacks import ConvertCallback
@@ -77,7 +78,8 @@ class Peer:
         envs: Any = make_vec_env(task.make_env, self.num_envs, seed, wrapper_class=self.wrapper)
         if self.normalize:
             envs = VecNormalize(envs, gamma=self.arguments.get("gamma", 0.99))
-        is_named = isinstance(self.algorithm, str)
+        if is_named := isinstance(self.algorithm, str):  # JAX takes a thread for each core
+            psutil.Process().cpu_affinity([psutil.Process().cpu_num()])
         algorithm = import_object(self.algorithm, "The peer") if is_named else self.algorithm
         model = algorithm(self.policy, envs, seed=seed, device="cpu", **self.arguments)
         seen = self.wrapper(task.make_env()).observation if self.wrapper else lambda obs: obs

@@ -83,6 +83,8 @@ CASES = {
     "spread": Case("maddpg/simple_spread", episodes=200),
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200, stop_at=300_000),
+    "reference": Case("maddpg/simple_reference", episodes=200),
+    "reference-classic": Case("maddpg/simple_reference", "relational=false", episodes=200),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
 }
