@@ -142,7 +142,8 @@ class OffPolicy(Algorithm):
                 )
         source = self.make_batch_source(replay, generator_for(seed, "sampling"))
         if self.demonstrations:
-            shown = read_demonstrations(str(self.demonstrations.source), self.spaces)
+            origin = str(self.demonstrations.source)
+            shown = read_demonstrations(origin, self.spaces, replay.layout.depth)
             say(f"{len(shown):,} demonstrated steps, which a resume will need again.")
             sampling = self.sampling(shown)
             sampling["batch_size"] = self.batch_size - self.own_batch_size
@@ -164,7 +165,8 @@ class OffPolicy(Algorithm):
         )
 
     def _make_replay(self, ranks: Ranks) -> Replay:
-        layout = Layout.of(self.spaces, self.memory_size if self.stores_memory else 0)
+        depth = getattr(self.environments.probe, "stack_depth", None)
+        layout = Layout.of(self.spaces, self.memory_size if self.stores_memory else 0, depth)
         most_steps = math.ceil(max(self.total_steps, self.progress.steps) / ranks.size)
         capacity = min(self.buffer_size, most_steps + self.train_freq * self.num_envs)
         longest = getattr(self.environments.probe, "longest_episode", None) or capacity

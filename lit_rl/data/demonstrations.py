@@ -45,14 +45,14 @@ class Demonstrations:
             )
 
 
-def read_demonstrations(source: str, spaces: AgentSpaces) -> Replay:
+def read_demonstrations(source: str, spaces: AgentSpaces, depth: Any = None) -> Replay:
     try:
         if not (path := Path(source).expanduser()).exists():
             if path.is_absolute() or ".." in source:  # Minari would follow it out of its folder
                 raise UserError(f"There is no run at {source}. A resume reads it again too.")
-            return _from_minari(source, spaces)
+            return _from_minari(source, spaces, depth)
         _require_fit((saved := SavedReplay(path)).spaces, spaces)
-        return saved.load()
+        return saved.load(depth)
     except UserError as error:
         raise UserError(f"demonstrations: {error}") from None
 
@@ -62,7 +62,7 @@ def _require_fit(theirs: Any, spaces: AgentSpaces) -> None:
         raise UserError(f"They have {theirs}, but the environment has {spaces}.")
 
 
-def _from_minari(name: str, spaces: AgentSpaces) -> Replay:
+def _from_minari(name: str, spaces: AgentSpaces, depth: Any) -> Replay:
     minari = import_extra("minari", "minari", f"'{name}' is no folder, and a Minari dataset")
     try:
         dataset = minari.load_dataset(name)
@@ -75,7 +75,8 @@ def _from_minari(name: str, spaces: AgentSpaces) -> Replay:
     _require_fit(AgentSpaces(*given), spaces)
     if not dataset.total_steps:
         raise UserError(f"{name} holds no steps.")
-    require_memory(int(dataset.total_steps), (layout := Layout.of(spaces)).bytes_per_transition)
+    layout = Layout.of(spaces, depth=depth)
+    require_memory(int(dataset.total_steps), layout.bytes_per_transition)
     replay = Replay(layout, int(dataset.total_steps))
     for episode in dataset.iterate_episodes():
         length = len(episode.rewards)

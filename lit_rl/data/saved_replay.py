@@ -1,6 +1,7 @@
 """The replay of an earlier run, read from its folder."""
 
 from pathlib import Path
+from typing import Any
 
 from lit_rl.checkpoints.format import KEY, read_checkpoint
 from lit_rl.envs.environment import Spaces
@@ -25,8 +26,8 @@ class SavedReplay:
         self.env_name: str = arguments["env"] or "env"
         self._num_envs = int(arguments["num_envs"])
 
-    def load(self) -> Replay:
+    def load(self, depth: Any = None) -> Replay:
         size = max(1, self._manifest["count"] - self._manifest["first"])
-        replay = Replay(Layout.of(self.spaces), size, self._num_envs)
+        replay = Replay(Layout.of(self.spaces, depth=depth), size, self._num_envs)
         segments.load_replay(replay, self._folder, self._manifest)
         return replay

@@ -36,6 +36,11 @@ class Picture(NamedTuple):
     brightest: float
     """What scales it to [0, 1]."""
 
+    def stacks(self, depth: int) -> bool:
+        """Whether the space's first axis has this length, and divides the channels."""
+        shape = self.leaf.space.shape
+        return bool(shape[0] == depth and len(shape) > 2 + self.channels_last)
+
     def encode(self, observation: Any, batch: tuple[int, ...]) -> np.ndarray:
         space = self.leaf.space
         image = _checked(space, self.leaf.within(observation), batch)

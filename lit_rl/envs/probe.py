@@ -11,6 +11,7 @@ from lit_rl.envs.environment import Environment, Feedback, Spaces
 from lit_rl.envs.interfaces import from_step
 from lit_rl.envs.layers import LIBRARIES, normalizes_observations, normalizes_rewards
 from lit_rl.envs.quirks import no_bullet_client_left
+from lit_rl.envs.single_agent import AgentSpaces
 from lit_rl.envs.task import Task
 from lit_rl.messages import UserError
 from lit_rl.named_arrays import arrays_of, mask_of
@@ -19,6 +20,7 @@ from lit_rl.seeding import globals_untouched
 WHOLE_IN_FLOAT32 = 2**24
 WIDE_ACTIONS = 1e6
 MOST_CHANNELS = 4
+DEEPEST_STACK = 256  # a replay counts a stack's frames in a byte
 LARGE_OBSERVATION, SHORT_EPISODE = 1_000, 8
 
 
@@ -32,6 +34,8 @@ class Probe:
     """By its time limit, or as a short one showed."""
     notices: dict[str, str]
     """By the argument that makes one needless, or else by its subject."""
+    stack_depth: Any = None
+    """Where a wrapper stacks images: the frames in each part of an observation."""
 
 
 def random_action(environment: Environment, generator: np.random.Generator, obs: Any) -> np.ndarray:
@@ -53,7 +57,24 @@ def probe(task: Task) -> Probe:
         length = _length_if_short(environment, step) or environment.time_limit
         notices |= _of_lasting_state(task, environment, start)
     size = environment.size or len(task.members) or None
-    return Probe(environment.spaces, size, environment.size is not None, length, notices)
+    is_vector, depth = environment.size is not None, _stack_depth(environment)
+    return Probe(environment.spaces, size, is_vector, length, notices, depth)
+
+
+def _stack_depth(environment: Environment) -> Any:
+    """Only of the wrapper that has the last word on an observation."""
+    stacker, spaces = gym.wrappers.FrameStackObservation, environment.spaces
+    last = (
+        one for one in environment.layers.all if isinstance(one, stacker | gym.ObservationWrapper)
+    )
+    if not isinstance(wrapper := next(last, None), stacker) or not isinstance(spaces, AgentSpaces):
+        return None
+    depth = wrapper.stack_size
+    pictures = spaces.observations.pictures
+    depths = {name: depth for name, picture in pictures.items() if picture.stacks(depth)}
+    if not depths or spaces.frame_stack > 1 or not 1 < depth <= DEEPEST_STACK:
+        return None
+    return dict.fromkeys(spaces.obs_shape, 1) | depths if spaces.is_named else depth
 
 
 def _length_if_short(environment: Environment, step: Feedback) -> int | None:

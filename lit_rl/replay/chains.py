@@ -13,27 +13,35 @@ class Chain:
 
     def __init__(self, slots: int, num_envs: int, shape: tuple[int, ...], dtype: Any) -> None:
         self.slots, self.num_envs = slots, num_envs
-        self.values = np.zeros((slots, *shape), dtype)
+        self.shape, self.values = shape, np.zeros((slots, *shape), dtype)
         self.finals: dict[int, np.ndarray] = {}
 
     def add(self, position: int, value: np.ndarray, successor: np.ndarray) -> None:
-        slot, ahead = position % self.slots, (position + self.num_envs) % self.slots
-        self.values[slot : slot + self.num_envs] = value
+        self.write(position, value)
         # Written ahead, so the newest transition is whole. A new episode's start replaces it.
-        self.values[ahead : ahead + self.num_envs] = successor
+        self.write(position + self.num_envs, successor)
         if self.finals:
             for overwritten in range(self.num_envs):
                 self.finals.pop(position + self.num_envs + overwritten - self.slots, None)
 
-    def end_episode(self, position: int) -> None:
-        """Keep the successor of this transition, which is among the newest."""
-        self.finals[position] = self.values[(position + self.num_envs) % self.slots].copy()
+    def write(self, position: int, rows: np.ndarray) -> None:
+        """One time step of all environments."""
+        slot = position % self.slots
+        self.values[slot : slot + self.num_envs] = rows
 
-    def at(self, positions: np.ndarray) -> np.ndarray:
+    def read(self, positions: np.ndarray) -> np.ndarray:
+        """What was written there."""
         return self.values.take(positions % self.slots, axis=0)
 
+    def end_episode(self, position: int) -> None:
+        """Keep the successor of this transition, which is among the newest."""
+        self.finals[position] = self.read(np.array([position + self.num_envs]))[0]
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        return self.read(positions)
+
     def after(self, positions: np.ndarray, done: np.ndarray) -> np.ndarray:
-        successors = self.values.take((positions + self.num_envs) % self.slots, axis=0)
+        successors = self.read(positions + self.num_envs)
         for row in done.nonzero()[0]:
             successors[row] = self.finals[positions[row]]
         return successors
@@ -42,13 +50,17 @@ class Chain:
         """The transitions from ``start`` that ``done`` covers, with their successors."""
         finals = [self.finals[start + int(row)] for row in done.nonzero()[0]]
         positions = np.arange(start, start + len(done) + self.num_envs)
-        return {
-            "values": self.values[positions % self.slots],
-            "finals": np.array(finals, self.values.dtype).reshape(-1, *self.values.shape[1:]),
-        }
+        stacked = np.array(finals, self.values.dtype).reshape(-1, *self.shape)
+        return {**self._export_rows(positions), "finals": stacked}
+
+    def _export_rows(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return {"values": self.read(positions)}
+
+    def _restore_rows(self, start: int, arrays: dict[str, np.ndarray]) -> None:
+        write_newest(self.values, start, arrays["values"])
 
     def restore(self, start: int, done: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
-        write_newest(self.values, start, arrays["values"])
+        self._restore_rows(start, arrays)
         for row, final in zip(done.nonzero()[0], arrays["finals"], strict=True):
             self.finals[int(start + row)] = final.copy()
 
@@ -80,21 +92,20 @@ class FrameChain(Chain):
         return positions[:, None] - back * self.num_envs
 
     def at(self, positions: np.ndarray) -> np.ndarray:
-        return super().at(self._history(positions))
+        return self.read(self._history(positions))
 
     def after(self, positions: np.ndarray, done: np.ndarray) -> np.ndarray:
         frames = np.column_stack([self._history(positions)[:, 1:], positions + self.num_envs])
-        stacks = super().at(frames)
+        stacks = self.read(frames)
         for row in done.nonzero()[0]:
             stacks[row, -1] = self.finals[positions[row]]
         return stacks
 
-    def export(self, start: int, done: np.ndarray) -> dict[str, np.ndarray]:
-        positions = np.arange(start, start + len(done) + self.num_envs)
-        return {**super().export(start, done), "age": self.age[positions % self.slots]}
+    def _export_rows(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return {**super()._export_rows(positions), "age": self.age[positions % self.slots]}
 
-    def restore(self, start: int, done: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
-        super().restore(start, done, arrays)
+    def _restore_rows(self, start: int, arrays: dict[str, np.ndarray]) -> None:
+        super()._restore_rows(start, arrays)
         write_newest(self.age, start, arrays["age"])
 
 

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lit_rl.named_arrays import arrays_of, each
 from lit_rl.replay.chains import Chain, FrameChain, NamedChains, write_newest
+from lit_rl.replay.stacks import StackChain, with_whole_stacks
 from lit_rl.replay.transitions import TimeStep
 
 BYTES_OF_AN_ENTRY = 200  # an array's header, and its place in a dict
@@ -26,9 +26,11 @@ class Layout:
     reward_shape: tuple[int, ...] = ()
     stacked_frames: bool = False
     memory_size: int = 0
+    depth: Any = None
+    """Like the shape: the frames that a user's wrapper stacks in each part."""
 
     @classmethod
-    def of(cls, spaces: Any, memory_size: int = 0) -> "Layout":
+    def of(cls, spaces: Any, memory_size: int = 0, depth: Any = None) -> "Layout":
         return cls(
             spaces.obs_shape,
             spaces.obs_dtype,
@@ -37,21 +39,26 @@ class Layout:
             reward_shape=(len(spaces.agents),) if spaces.agents else (),
             stacked_frames=spaces.frame_stack > 1,
             memory_size=memory_size,
+            depth=depth,
         )
+
+    @property
+    def depths(self) -> Any:
+        return self.depth or each(lambda _: 1, self.obs_shape)
 
     @property
     def bytes_per_episode(self) -> int:
-        """Of its final observation and memory, which are kept on the side."""
-        bare = replace(self, action_shape=(0,), reward_shape=(0,))
-        return bare.bytes_per_transition + BYTES_OF_AN_ENTRY
+        """Of its final observation and memory, and first stack, which are kept on the side."""
+        bare = replace(self, action_shape=(0,), reward_shape=(0,), depth=None)
+        return (bare.bytes_per_transition + BYTES_OF_AN_ENTRY) * (2 if self.depth else 1)
 
     @property
     def bytes_per_transition(self) -> int:
+        def size(shape: tuple[int, ...], kind: Any, depth: int) -> int:
+            return math.prod(shape) * np.dtype(kind).itemsize // depth + (depth > 1)
+
         frame = self.obs_shape[1:] if self.stacked_frames else self.obs_shape
-        sizes = each(
-            lambda shape, kind: math.prod(shape) * np.dtype(kind).itemsize, frame, self.obs_dtype
-        )
-        obs = sum(arrays_of(sizes)) + self.stacked_frames
+        obs = sum(arrays_of(each(size, frame, self.obs_dtype, self.depths))) + self.stacked_frames
         action = math.prod(self.action_shape) * np.dtype(self.action_dtype).itemsize
         return int(obs + action + 5 * math.prod(self.reward_shape) + 1 + 4 * self.memory_size)
 
@@ -68,19 +75,25 @@ class Replay:
         self.capacity = math.ceil(capacity / num_envs) * num_envs
         # Older rows that the oldest transition's frame stack still reads.
         self.history = (layout.obs_shape[0] - 1) * num_envs if layout.stacked_frames else 0
-        self.slots = slots = self.history + self.capacity + num_envs
+        unsaved = (max(arrays_of(layout.depths)) - 1) * num_envs  # the same, for a StackChain
+        self.slots = slots = self.history + unsaved + self.capacity + num_envs
         self.first = self.count = 0
         self.action = np.zeros((slots, *layout.action_shape), layout.action_dtype)
         self.reward = np.zeros((slots, *layout.reward_shape), np.float32)
         self.terminated = np.zeros((slots, *layout.reward_shape), bool)
         self.done = np.zeros(slots, bool)
-        chain = FrameChain if layout.stacked_frames else Chain
-        made = each(partial(chain, slots, num_envs), layout.obs_shape, layout.obs_dtype)
+        made = each(self._chain, layout.obs_shape, layout.obs_dtype, layout.depths)
         is_named = isinstance(made, dict)
         self.obs: Any = NamedChains(made) if is_named else made
         self.chains = {f"obs[{k}]": one for k, one in made.items()} if is_named else {"obs": made}
         if layout.memory_size:
             self.chains["memory"] = Chain(slots, num_envs, (layout.memory_size,), np.float32)
+
+    def _chain(self, shape: tuple[int, ...], dtype: Any, depth: int) -> Chain:
+        if depth > 1:
+            return StackChain(self.slots, self.num_envs, shape, dtype, depth)
+        chain = FrameChain if self.layout.stacked_frames else Chain
+        return chain(self.slots, self.num_envs, shape, dtype)
 
     def __len__(self) -> int:
         return self.count - self.first
@@ -129,7 +142,7 @@ class Replay:
         for name, chain in self.chains.items():
             prefix = f"{name}."
             parts = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-            chain.restore(start, arrays["done"], parts)
+            chain.restore(start, arrays["done"], with_whole_stacks(parts, self.num_envs))
 
     def take_over(self, other: "Replay") -> None:
         start = max(0, other.first - other.history)
