@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_rl import DDPG, SAC, TD3
 from lit_rl.algorithms.compiling import EAGER_UPDATES
+from lit_rl.machine import emulates_bfloat16
 from lit_rl.replay.transitions import TimeStep
 
 from learners import Preset
@@ -61,7 +62,7 @@ def sac_against_peers(env: str, width: int, timed_steps: int) -> Comparison:
         "lit_rl": (by_default := ours(env=env, hidden_sizes=sizes, total_steps=LONG_RUN)),
         "lit_rl, compile false": ours(env=env, hidden_sizes=sizes, compile=False),
     }
-    if torch.cpu._is_avx512_bf16_supported():
+    if ON_GPU or not emulates_bfloat16():
         learners["lit_rl, bf16-mixed"] = replace(by_default, precision=BF16)
     return Comparison(learners, WARM_UP + EAGER_UPDATES + 30, timed_steps)
 

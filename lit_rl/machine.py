@@ -1,4 +1,4 @@
-"""Fitting a run to the machine: threads, the allocator and memory."""
+"""Fitting a run to the machine: threads, precision, the allocator and memory."""
 
 import ctypes
 import os
@@ -21,6 +21,12 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 def automatic_threads(work: float) -> int:
     """Never more than torch would use, which respects ``OMP_NUM_THREADS``."""
     return 1 if work < WORK_FOR_THREADS else min(torch.get_num_threads(), MOST_AUTOMATIC_THREADS)
+
+
+def emulates_bfloat16() -> bool:
+    """Known only for x86."""
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return is_x86 and not torch.cpu._is_avx512_bf16_supported()
 
 
 def keep_freed_memory() -> None:

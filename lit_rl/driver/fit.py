@@ -118,6 +118,7 @@ class Fit(Driver):
         self.cleanup.callback(self.clock.release)
         self.is_open = True
         notices.say_if_rates_reach_zero(learner)
+        notices.say_if_precision_is_slow(trainer)
         mention_skipped_hooks(self.module)
 
     def _skip_finished_run(self, origin: Origin | None) -> None:

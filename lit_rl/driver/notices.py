@@ -3,9 +3,11 @@
 import math
 from pathlib import Path
 
+from lightning import Trainer
 from tqdm import tqdm
 
 from lit_rl.driver.learner import Learner
+from lit_rl.machine import emulates_bfloat16
 from lit_rl.messages import say
 from lit_rl.runs.folder import RunFolder
 from lit_rl.runs.launch import command_for
@@ -29,6 +31,15 @@ def say_if_rates_reach_zero(learner: Learner) -> None:
         say(
             f"lr_decay brings the learning rates to zero at {' or '.join(ends)}. To learn after "
             "that, lower lr_decay."
+        )
+
+
+def say_if_precision_is_slow(trainer: Trainer) -> None:
+    on_cpu = trainer.strategy.root_device.type == "cpu"
+    if on_cpu and trainer.precision == "bf16-mixed" and emulates_bfloat16():
+        say(
+            "This processor has no bfloat16 instructions, so bf16-mixed is slower here than "
+            "trainer.precision 32-true."
         )
 
 

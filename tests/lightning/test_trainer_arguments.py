@@ -174,3 +174,16 @@ def test_detect_anomaly_names_the_operation():
 
     with pytest.raises(RuntimeError, match="returned nan"), pytest.warns(match="Error detected"):
         fit(tiny(Faulty), detect_anomaly=True)
+
+
+@pytest.mark.parametrize(
+    "precision, has_instructions, notices",
+    [("bf16-mixed", False, 1), ("bf16-mixed", True, 0), ("32-true", False, 0)],
+)
+def test_a_run_says_if_bfloat16_is_emulated(
+    precision, has_instructions, notices, monkeypatch, capsys
+):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_instructions)
+    fit(tiny(), precision=precision)
+    assert capsys.readouterr().out.count("no bfloat16 instructions") == notices
