@@ -55,7 +55,7 @@ CASES = {
     "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),
     "ddpg-pendulum": Case("ddpg/pendulum"),
     "ddpg-pendulum-cea": Case("ddpg/pendulum-cea"),
-    "ddpg-lunar": Case("ddpg/lunar"),
+    "ddpg-lunar": Case("ddpg/lunar", seeds=FIVE_SEEDS),
     "ddpg-lunar-cea": Case("ddpg/lunar-cea"),
     "ddpg-walker": Case("ddpg/walker", "compile=true", episodes=10),
     "ddpg-walker-cea": Case("ddpg/walker-cea", "compile=true", episodes=10),

@@ -2,12 +2,19 @@ model:
   class_path: DDPG
   init_args:
     env: LunarLanderContinuous-v3
-    total_steps: 100_000
-    buffer_size: 100_000
+    total_steps: 240_000
+    buffer_size: 240_000
+    learning_starts: 10_000
+    num_envs: 8
+    updates_per_step: 0.25
     hidden_sizes: [128, 128]
-    gamma: 0.99 # at 0.98 the landing is too far off to matter, and it hovers
-    actor_lr: 5e-4
+    normalize_obs: true
+    gamma: 0.99
+    tau: 0.02
+    actor_lr: 1e-3
     critic_lr: 1e-3
-    noise_std: 0.1
+    lr_decay: 0.7
+    noise_std: 0.7 # with little noise it hovers, and never finds that touching down pays
     n_step: 3
-    eval_every: 5_000
+    eval_every: 20_000
+    eval_episodes: 10
