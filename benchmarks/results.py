@@ -64,6 +64,7 @@ CASES = {
     "trpo-cartpole": Case("trpo/cartpole"),
     "trpo-reacher": Case("trpo/reacher", episodes=100),
     "ppo-cartpole": Case("ppo/cartpole"),
+    "ppo-memory": Case("ppo/cartpole-recurrent"),
     "ppo-halfcheetah": Case("ppo/halfcheetah", episodes=10),
     "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1, solved_at=0.9),
     "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, FIVE_SEEDS, episodes=1),
