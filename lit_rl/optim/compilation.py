@@ -90,7 +90,7 @@ class Compilation:
         try:
             if not self.on_cpu:
                 return backends.cuda_graphed(graph, inputs, state)
-            say(f"Compiling {what}, which takes up to a minute the first time ...")
+            say(f"Compiling {what}, which can take a minute or two the first time ...")
             run = backends.compiled(graph, inputs, state)
         except Exception as error:
             if self.on_cpu and self.was_asked_for:
