@@ -17,12 +17,15 @@ from typing import Any
 import numpy as np
 import stable_baselines3 as sb3
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from learners import Peer, Predict, Preset, falling_from, scores
 from timing import in_own_process
 
 DOCS = Path(__file__).parents[1] / "docs"
+Curves = dict[str, list[np.ndarray]]
+"""For each learner and seed, rows of steps, seconds and score."""
 
 
 @dataclass
@@ -64,24 +67,23 @@ ZOO_PPO: dict[str, Any] = {
 
 
 def robot(name: str, minutes: float, sac: Any = (), tqc: Any = (), ppo: Any = ()) -> Case:
-    """With what the zoo changes for this robot."""
-    ours = Preset("sac/fast", {"env": f"{name}BulletEnv-v0"})
+    """With what the zoo changes for this robot. Our own curves come from results.py."""
+    task = Preset("sac/fast", {"env": f"{name}BulletEnv-v0"})
     sac, ppo = ZOO_SAC | dict(sac), ZOO_PPO | dict(ppo)
     learners: dict[str, Preset | Peer] = {
-        "lit_rl sac/fast": ours,
         "SBX SAC": Peer("sbx.SAC", "MlpPolicy", sac, total_steps=1_000_000),
         "SBX TQC": Peer("sbx.TQC", "MlpPolicy", sac | dict(tqc), total_steps=1_000_000),
         "SB3 PPO": Peer(sb3.PPO, "MlpPolicy", ppo, 16, normalize=True, total_steps=2_000_000),
     }
-    return Case(ours, learners, minutes, 90, 3)
+    return Case(task, learners, minutes, 45, 3)
 
 
 CASES = {
     "push": Case(PUSH, PUSH_LEARNERS, 60, 180, 50, "success"),
-    "halfcheetah": robot("HalfCheetah", 60),
+    "halfcheetah": robot("HalfCheetah", 15),
     "hopper": robot(
         "Hopper",
-        25,
+        12,
         sac={"learning_rate": falling_from(7.3e-4)},
         tqc={"top_quantiles_to_drop_per_net": 5},
         ppo={"clip_range": falling_from(0.4)},
@@ -130,17 +132,26 @@ def record(name: str, learner: str, seed: int, minutes: float) -> None:
         curve.add(predict)
 
 
-def draw(name: str) -> Path:
-    case, figure = CASES[name], Figure(figsize=(7, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for index, learner in enumerate(case.learners):
+def recorded(name: str) -> Curves:
+    def read(learner: str) -> list[np.ndarray]:
         paths = sorted((DOCS / "curves" / name).glob(f"{stem(learner)}-*.csv"))
-        for path in paths:
-            _, seconds, score = np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2).T
-            label = learner if path == paths[0] else None
-            axes.plot(seconds / 60, score, color=f"C{index}", label=label)
+        return [np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2) for path in paths]
+
+    return {learner: read(learner) for learner in CASES[name].learners}
+
+
+def plot(axes: Axes, case: Case, curves: Curves) -> None:
+    for index, (learner, seeds) in enumerate(curves.items()):
+        for curve in seeds:
+            label = learner if curve is seeds[0] else None
+            axes.plot(curve[:, 1] / 60, curve[:, 2], color=f"C{index}", label=label)
     axes.set(title=case.task.read()[1]["env"], xlabel="minutes of one core", ylabel=case.metric)
     axes.grid(alpha=0.3)
+
+
+def draw(name: str) -> Path:
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    plot(axes := figure.subplots(), CASES[name], recorded(name))
     axes.legend()
     figure.savefig(picture := DOCS / "images" / f"{name}.png", dpi=110)
     return picture

@@ -45,8 +45,8 @@ CASES = {
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
     "make-train": Case("sac/swingup-fast", "compile=true", seeds=tuple(range(20, 30)), episodes=10),
     "fast-pendulum": Case("sac/fast", "env=Pendulum-v1 total_steps=40000"),
-    "fast-lunar": Case("sac/fast", "env=LunarLanderContinuous-v3 total_steps=200000"),
-    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3", episodes=10),
+    "fast-lunar": Case("sac/fast", "env=LunarLanderContinuous-v3 total_steps=100000"),
+    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3 total_steps=200000"),
     **{
         f"fast-{robot.lower()}": Case("sac/fast", f"env={robot}BulletEnv-v0", episodes=10)
         for robot in ("HalfCheetah", "Hopper", "Ant", "Walker2D")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The comparisons over seeds in the docs: sh benchmarks/studies.sh cea|cea-state|extensions [ROOT [JOBS]]
+# The comparisons over seeds in the docs: sh benchmarks/studies.sh STUDY [ROOT [JOBS]]
 # Run it again after a stop, and it goes on.
 set -eu
 study=$1 root=${2:-logs/studies}/$1 jobs=${3:-2}
@@ -19,7 +19,20 @@ only() {
     swingup --name "$1" $flags
 }
 
+hopper() {
+    sweep --config sac/fast --seeds 0-2 --model.env HopperBulletEnv-v0 --model.total_steps 60000 \
+        --model.eval_every 10000 --model.compile true --name "$@"
+}
+
 case $study in
+fast-parts)
+    hopper all
+    hopper no-categorical --model.categorical false --model.normalize_reward true
+    hopper no-unit_weights --model.unit_weights false
+    hopper no-layer_norm --model.layer_norm false
+    hopper no-policy_delay --model.policy_delay 1
+    hopper no-noise_correlation --model.noise_correlation 0
+    ;;
 cea)
     sweep --config ddpg/pendulum --seeds 1-7 \
         --grid model.prioritized=false,true --grid model.cea=false,true
@@ -36,7 +49,7 @@ extensions)
     swingup --name all
     ;;
 *)
-    echo "There is no study '$study'. Choose cea, cea-state or extensions." >&2
+    echo "There is no study '$study'. Choose cea, cea-state, extensions or fast-parts." >&2
     exit 2
     ;;
 esac

@@ -8,18 +8,19 @@ model:
     layer_norm: true
     normalize_obs: true
     policy_delay: 2
-    noise_correlation: 0.7
+    noise_correlation: 0.9
     n_step: 3
     hidden_sizes: [128, 128]
     critic_hidden_sizes: [128, 128, 128]
-    gamma: 0.98
-    tau: 0.02
+    batch_size: 128 # for the same time, twice as many updates learn more
+    gamma: 0.985 # the lander hovers at 0.98, and the cheetah is slow to run at 0.99
+    tau: 0.05
     actor_lr: 1e-3
     critic_lr: 1e-3
     lr_decay: 0.7
     initial_alpha: 0.01
-    target_entropy: 0
+    target_entropy: -3
     num_envs: 8
-    updates_per_step: 0.25
-    learning_starts: 8_000
+    updates_per_step: 0.5
+    learning_starts: 4_000
     eval_every: 20_000
