@@ -3,13 +3,14 @@
     python benchmarks/curves.py CASE [--learners NAME ...] [--seeds 0 1 2] [--minutes M]
     python benchmarks/curves.py CASE --draw
 
-Each run writes docs/curves/CASE/LEARNER-SEED.csv as it goes. Starting and compiling are on the
-clock, and the evaluations are not.
+Each run writes docs/curves/CASE/LEARNER-SEED.csv as it goes. Starting and compiling, from an
+empty cache, are on the clock, and the evaluations are not.
 """
 
 import argparse
 import os
 import re
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,24 +67,24 @@ ZOO_PPO: dict[str, Any] = {
 }
 
 
-def robot(name: str, minutes: float, sac: Any = (), tqc: Any = (), ppo: Any = ()) -> Case:
-    """With what the zoo changes for this robot. Our own curves come from results.py."""
-    task = Preset("sac/fast", {"env": f"{name}BulletEnv-v0"})
+def robot(name: str, sac: Any = (), tqc: Any = (), ppo: Any = ()) -> Case:
+    """With what the zoo changes for this robot."""
+    ours = Preset("sac/fast", {"env": f"{name}BulletEnv-v0"})
     sac, ppo = ZOO_SAC | dict(sac), ZOO_PPO | dict(ppo)
     learners: dict[str, Preset | Peer] = {
+        "lit_rl sac/fast": ours,
         "SBX SAC": Peer("sbx.SAC", "MlpPolicy", sac, total_steps=1_000_000),
         "SBX TQC": Peer("sbx.TQC", "MlpPolicy", sac | dict(tqc), total_steps=1_000_000),
         "SB3 PPO": Peer(sb3.PPO, "MlpPolicy", ppo, 16, normalize=True, total_steps=2_000_000),
     }
-    return Case(task, learners, minutes, 45, 3)
+    return Case(ours, learners, 12, 45, 3)
 
 
 CASES = {
     "push": Case(PUSH, PUSH_LEARNERS, 60, 180, 50, "success"),
-    "halfcheetah": robot("HalfCheetah", 15),
+    "halfcheetah": robot("HalfCheetah"),
     "hopper": robot(
         "Hopper",
-        12,
         sac={"learning_rate": falling_from(7.3e-4)},
         tqc={"top_quantiles_to_drop_per_net": 5},
         ppo={"clip_range": falling_from(0.4)},
@@ -127,7 +128,9 @@ def record(name: str, learner: str, seed: int, minutes: float) -> None:
     torch.set_num_threads(1)
     case = CASES[name]
     curve = Curve(case, minutes, DOCS / "curves" / name / f"{stem(learner)}-{seed}.csv")
-    predict = case.learners[learner].train(case.task, seed, curve.watch)
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = empty
+        predict = case.learners[learner].train(case.task, seed, curve.watch)
     if cpu_seconds() - curve.began < curve.limit:
         curve.add(predict)
 

@@ -1,23 +1,14 @@
-"""The wait for a score on two robots, from the stored curves: a table and the README's picture.
+"""The wait for a score on two robots, from what curves.py stored: a table and a picture.
 
-    python benchmarks/wait.py
-
-The peers' curves come from curves.py, and ours from results.py through keep_curves.py.
+python benchmarks/wait.py
 """
 
 import numpy as np
-from curves import CASES, DOCS, Curves, plot, recorded
+from curves import CASES, DOCS, plot, recorded
 from matplotlib.figure import Figure
-
-from lit_rl.experiments.report.runs import find_runs
 
 ROBOTS = ("halfcheetah", "hopper")
 GOOD = 2_000
-
-
-def all_curves(robot: str) -> Curves:
-    folders = sorted((DOCS / "curves" / "results").glob(f"*/fast-{robot}-seed*"))
-    return {"lit_rl sac/fast": [run.evaluations for run in find_runs(folders)], **recorded(robot)}
 
 
 def wait(curve: np.ndarray) -> str:
@@ -30,7 +21,7 @@ def wait(curve: np.ndarray) -> str:
 def main() -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for axes, robot in zip(figure.subplots(1, len(ROBOTS)), ROBOTS, strict=True):
-        plot(axes, CASES[robot], curves := all_curves(robot))
+        plot(axes, CASES[robot], curves := recorded(robot))
         axes.axhline(GOOD, color="grey", linestyle=":")
         axes.set(xlim=(0, CASES[robot].minutes), ylim=(0, None))
         for learner, seeds in curves.items():
