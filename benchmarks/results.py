@@ -21,6 +21,7 @@ FIVE_SEEDS = (0, 1, 2, 3, 4)
 PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
 BACKWARD = f"{ATARI} ebu=true n_step=1 prioritized=false double_q=false"
+ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
 
@@ -45,11 +46,18 @@ CASES = {
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
     "make-train": Case("sac/swingup-fast", "compile=true", seeds=tuple(range(20, 30)), episodes=10),
     "fast-pendulum": Case("sac/fast", "env=Pendulum-v1 total_steps=40000"),
-    "fast-lunar": Case("sac/fast", "env=LunarLanderContinuous-v3 total_steps=100000"),
-    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3 total_steps=200000"),
+    "fast-lunar": Case(
+        "sac/fast", "env=LunarLanderContinuous-v3 total_steps=100000", solved_at=250
+    ),
+    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3", solved_at=310),
+    "fast-halfcheetah": Case(
+        "sac/fast", "env=HalfCheetahBulletEnv-v0 total_steps=800000", (0,), 10, solved_at=2_850
+    ),
     **{
-        f"fast-{robot.lower()}": Case("sac/fast", f"env={robot}BulletEnv-v0", episodes=10)
-        for robot in ("HalfCheetah", "Hopper", "Ant", "Walker2D")
+        f"fast-{robot.lower()}": Case(
+            "sac/fast", f"env={robot}BulletEnv-v0", episodes=10, solved_at=enough
+        )
+        for robot, enough in ROBOTS.items()
     },
     "sac-pendulum": Case("sac/pendulum"),
     "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),

@@ -19,7 +19,7 @@ model:
     critic_lr: 1e-3
     lr_decay: 0.7
     initial_alpha: 0.01
-    target_entropy: -3
+    entropy_per_action: -0.5 # the lander hovers at -1.5, and the robots learn later at 0
     num_envs: 8
     updates_per_step: 0.5
     learning_starts: 4_000

@@ -36,6 +36,7 @@ class SAC(OffPolicy):
         alpha: float | None = None,
         initial_alpha: float = 1.0,
         target_entropy: float | None = None,
+        entropy_per_action: float = -1.0,
         critic_hidden_sizes: Sequence[int] | None = None,
         ere: bool | ERE = False,
         munchausen: bool | Munchausen = False,
@@ -55,8 +56,9 @@ class SAC(OffPolicy):
             tau: Share of the way that the target critics move to the critics at each update.
             alpha: A fixed weight of the entropy bonus; null learns it.
             initial_alpha: Where a learned alpha starts.
-            target_entropy: The entropy that a learned alpha aims for. By default minus the
-                number of action dimensions.
+            target_entropy: The entropy that a learned alpha aims for. By default
+                entropy_per_action times the number of action dimensions.
+            entropy_per_action: Sets that default, for settings that several tasks share.
             critic_hidden_sizes: Widths of the critics' hidden layers. By default hidden_sizes.
             ere: Update after each episode, from ever more recent data (Wang and Ross 2019).
             munchausen: Add the scaled log-policy to the reward (Vieillard et al. 2020).
@@ -101,7 +103,8 @@ class SAC(OffPolicy):
             inputs, critic_sizes, members=2, encoder=self.make_encoder(), **layers
         )
         self.target_critics = Target(self.critics)
-        entropy = -self.action_size if target_entropy is None else target_entropy
+        each = within("entropy_per_action", entropy_per_action, -math.inf, math.log(2))
+        entropy = each * self.action_size if target_entropy is None else target_entropy
         entropy = within("target_entropy", entropy, -math.inf, self.action_size * math.log(2))
         self.alpha = (
             LearnedTemperature(positive("initial_alpha", initial_alpha), entropy)

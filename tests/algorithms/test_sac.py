@@ -80,6 +80,19 @@ def test_alpha_moves_to_bring_the_entropy_to_its_target(target_entropy, directio
     assert alpha[0] == pytest.approx(0.5) and (np.sign(np.diff(alpha)) == direction).all()
 
 
+@pytest.mark.parametrize(
+    ("settings", "target"),
+    [
+        ({}, -2),
+        ({"entropy_per_action": -0.25}, -0.5),
+        ({"entropy_per_action": -0.25, "target_entropy": -3}, -3),
+    ],
+)
+def test_the_target_entropy_grows_with_the_actions_unless_it_is_given(settings, target):
+    model = tiny(env="LunarLanderContinuous-v3", **settings)  # two actions
+    assert model.alpha.target_entropy == target
+
+
 def unstacked(critics, member):
     """One member of the ensemble as ordinary layers."""
     tensors, layers = list(critics.parameters()), []
