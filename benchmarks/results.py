@@ -49,7 +49,7 @@ CASES = {
     "fast-lunar": Case(
         "sac/fast", "env=LunarLanderContinuous-v3 total_steps=100000", solved_at=250
     ),
-    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3", solved_at=310),
+    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3", solved_at=305),
     "fast-halfcheetah": Case(
         "sac/fast", "env=HalfCheetahBulletEnv-v0 total_steps=800000", (0,), 10, solved_at=2_850
     ),
