@@ -20,8 +20,8 @@ only() {
 }
 
 hopper() {
-    sweep --config sac/fast --seeds 0-2 --model.env HopperBulletEnv-v0 --model.total_steps 60000 \
-        --model.eval_every 10000 --model.compile true --name "$@"
+    sweep --config sac/fast --seeds 0-2 --model.env HopperBulletEnv-v0 --model.total_steps 40000 \
+        --model.eval_every 5000 --model.eval_episodes 3 --model.compile true --name "$@"
 }
 
 case $study in
