@@ -15,7 +15,7 @@ from lit_rl.runs.folder import RunFolder
 
 
 def keep(source: Path, target: Path) -> None:
-    for run in find_runs([source]):
+    for run in find_runs([source], unfinished=True):
         if run.status != SCORED:
             print(f"Left out {run.shown_path}: {run.reason}.")
             continue

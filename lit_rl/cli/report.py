@@ -21,7 +21,13 @@ def main(args: list[str]) -> None:
         metavar="DIR",
         help="The folder for index.html and the PNG and CSV files.",
     )
+    parser.add_argument(
+        "--unfinished",
+        action="store_true",
+        help="Score runs that are short of their budget too, at their latest evaluation.",
+    )
     options = parser.parse_intermixed_args(args)
     from lit_rl.experiments.report.writing import write_report  # --help need not wait for it
 
-    say(write_report([folder.expanduser() for folder in options.folders], options.out.expanduser()))
+    folders = [folder.expanduser() for folder in options.folders]
+    say(write_report(folders, options.out.expanduser(), options.unfinished))

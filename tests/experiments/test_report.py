@@ -136,6 +136,22 @@ def test_real_runs_are_scored_by_their_monitor_with_or_without_a_logger(no_pictu
     ]
 
 
+def test_unfinished_runs_are_scored_on_request_and_named(no_pictures, capsys):
+    write_run((0, 1), seed=0)
+    write_run((0, 5), seed=1, total_steps=400, summary={"finished": False})
+    write_run(seed=2, summary={"finished": False, "evaluation": {}})
+    assert "before the end" not in report().text
+    assert table("runs", "status") == [("scored",), ("unfinished",), ("unfinished",)]
+    page = report("logs", "--unfinished")
+    assert sorted(table("runs", "score", "status", "reason")) == [
+        ("", "unfinished", "last saved at step 100 of 100"),
+        ("1", "scored", ""),
+        ("5", "scored", "last saved at step 100 of 400"),
+    ]
+    assert "before the end" in page.text and "step 100 of 400" in page.text
+    assert capsys.readouterr().out.count("Scored as far as it got") == 1
+
+
 def test_watching_paths_and_spelling_make_no_variant():
     write_run(seed=0, cea={"model_path": "here.ckpt"}, prioritized=True)
     write_run(

@@ -24,6 +24,7 @@ def page(sections: dict[Comparison, dict[str, bytes]], runs: list[FoundRun]) -> 
         sections=sections,
         found=len(runs),
         left_out=[(run.shown_path, run.status, run.reason) for run in runs if run.status != SCORED],
+        early=[(run.shown_path, run.reason) for run in runs if run.is_scored_early],
         cautions=cautions,
         conclusions=conclusions,
         score_rows=score_rows,

@@ -30,7 +30,7 @@ class FoundRun:
     path: Path
     status: str = SCORED
     reason: str = ""
-    """Why it is not scored."""
+    """Why it is not scored, or how far short of its budget a scored run is."""
     name: str = ""
     seed: int | None = None
     env: str = ""
@@ -48,6 +48,10 @@ class FoundRun:
         return float(self.evaluations[-1, 2])
 
     @property
+    def is_scored_early(self) -> bool:
+        return self.status == SCORED and bool(self.reason)
+
+    @property
     def shown_path(self) -> str:
         """A folder's name need not be valid Unicode."""
         return os.fsencode(self.path).decode(errors="replace")
@@ -57,17 +61,17 @@ class Unreadable(Exception):
     pass
 
 
-def find_runs(roots: Sequence[Path]) -> list[FoundRun]:
-    """Each once, however many roots and links lead to it."""
+def find_runs(roots: Sequence[Path], unfinished: bool = False) -> list[FoundRun]:
+    """Each once, however many roots and links lead to it. ``unfinished`` scores those too."""
     for root in roots:
         if not root.is_dir():
             problem = "is not a folder" if root.exists() else "does not exist"
             raise UserError(f"{root} {problem}. Name a folder that holds runs, such as logs.")
     seen: set[Path] = set()
-    return [run for root in roots for run in _walk(root, seen)]
+    return [run for root in roots for run in _walk(root, seen, unfinished)]
 
 
-def _walk(path: Path, seen: set[Path]) -> Iterator[FoundRun]:
+def _walk(path: Path, seen: set[Path], unfinished: bool) -> Iterator[FoundRun]:
     if path.resolve() in seen:
         return
     seen.add(path.resolve())
@@ -80,12 +84,12 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[FoundRun]:
     folder = RunFolder(path)
     records = {folder.config, folder.metrics, folder.summary, folder.checkpoints}
     if records.intersection(children) or re.fullmatch(r"version_\d+", path.name):
-        yield _read_run(folder)
+        yield _read_run(folder, unfinished)
     for child in below:
-        yield from _walk(child, seen)
+        yield from _walk(child, seen, unfinished)
 
 
-def _read_run(folder: RunFolder) -> FoundRun:
+def _read_run(folder: RunFolder, unfinished: bool) -> FoundRun:
     run = FoundRun(folder.path)
     try:
         with _reading(folder.config):
@@ -96,8 +100,9 @@ def _read_run(folder: RunFolder) -> FoundRun:
         with _reading(folder.summary):
             summary = _read_summary(read_stored(folder.summary))
         run.written = folder.summary.stat().st_mtime
-        if stopped := _shortfall(summary, arguments):
-            run.status, run.reason = UNFINISHED, stopped
+        run.reason = _shortfall(summary, arguments)
+        if run.reason and not (unfinished and summary["evaluation"]):
+            run.status = UNFINISHED
             return run
         with _reading(folder.metrics):
             run.evaluations = _ending_as(

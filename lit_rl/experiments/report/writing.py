@@ -15,7 +15,7 @@ PAGE = "index.html"
 LONGEST_STEM = 60
 
 
-def write_report(roots: Sequence[Path], out: Path) -> str:
+def write_report(roots: Sequence[Path], out: Path, unfinished: bool = False) -> str:
     """Returns the findings in a few lines."""
     for module in ("jinja2", "matplotlib"):
         import_extra(module, "report", "report")
@@ -24,7 +24,7 @@ def write_report(roots: Sequence[Path], out: Path) -> str:
 
     if out.is_file() or out.suffix == ".html":
         raise UserError(f"--out must name a folder, not the file {out}. The page is its {PAGE}.")
-    runs = find_runs(roots)
+    runs = find_runs(roots, unfinished)
     if not runs:
         raise UserError(
             f"There are no runs under {', '.join(map(str, roots))}. "
@@ -38,6 +38,7 @@ def write_report(roots: Sequence[Path], out: Path) -> str:
     ]
     if not comparisons:
         advice = "No run can be scored. Let one finish, or resume it with fit --ckpt_path."
+        advice += "" if unfinished else " --unfinished scores runs as far as they got."
         raise UserError("\n".join([advice, *left_out]))
 
     sections = {comparison: pictures(comparison) for comparison in comparisons}
@@ -55,7 +56,12 @@ def write_report(roots: Sequence[Path], out: Path) -> str:
     except OSError as error:
         raise UserError(f"{out} cannot be written: {error.strerror}. Change --out.") from error
     findings = [line for comparison in comparisons for line in _findings(comparison)]
-    return "\n".join([*findings, *left_out, f"Report: {out / PAGE}"])
+    early = [
+        f"Scored as far as it got: {run.shown_path}: {run.reason}."
+        for run in runs
+        if run.is_scored_early
+    ]
+    return "\n".join([*findings, *early, *left_out, f"Report: {out / PAGE}"])
 
 
 def _stems(comparisons: list[Comparison]) -> list[str]:
