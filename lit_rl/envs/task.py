@@ -183,13 +183,23 @@ class Task:
             if isinstance(env, VectorEnv) and isinstance(make, type) and issubclass(make, gym.Env):
                 raise UserError(f"{name} wraps one environment. See gymnasium.wrappers.vector.")
             try:
-                inspect.signature(make).bind(env, **arguments)
+                (signature := inspect.signature(make)).bind(env, **arguments)
             except TypeError as error:
                 raise UserError(f"{name}: {error}.") from error
             if position == len(self.wrappers):
                 RewardTap.on(env)  # the score is the true task's
-            env = make(env, **arguments)
+            env = make(env, **_with_tuples(signature, arguments))
         return env
+
+
+def _with_tuples(signature: inspect.Signature, arguments: dict[str, Any]) -> dict[str, Any]:
+    """YAML has only lists, and some of Gymnasium's wrappers refuse one for a shape."""
+    kinds = {name: str(one.annotation).lower() for name, one in signature.parameters.items()}
+    tuples = {name for name, kind in kinds.items() if "tuple" in kind and "list" not in kind}
+    return {
+        name: tuple(value) if name in tuples and isinstance(value, list) else value
+        for name, value in arguments.items()
+    }
 
 
 def _only_steps(env: Any) -> bool:

@@ -122,6 +122,12 @@ def test_wrappers_given_as_classes_are_stored_by_name():
     assert -0.0071 < scores["eval/return"] < -0.005
 
 
+def test_a_list_serves_where_a_wrapper_insists_on_a_tuple():
+    wrapper = {"class_path": gym.wrappers.ReshapeObservation, "init_args": {"shape": [1, 3]}}
+    task = SAC(env="Pendulum-v1", env_wrappers=[wrapper]).task
+    assert task.wrap(gym.make("Pendulum-v1")).observation_space.shape == (1, 3)
+
+
 def test_normalising_for_training_alone_is_refused():
     with pytest.raises(UserError, match="Move it to env_wrappers"):
         fit(tiny(train_wrappers=[NormalizeObservation]))
