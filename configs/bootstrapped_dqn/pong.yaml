@@ -3,6 +3,9 @@ model:
   class_path: BootstrappedDQN
   init_args:
     env: PongNoFrameskip-v4
+    env_wrappers: # under a third of the arithmetic of 84 pixels
+      - class_path: gymnasium.wrappers.ResizeObservation
+        init_args: {shape: [52, 52]}
     total_steps: 1_000_000
     num_envs: 16
     num_heads: 4
