@@ -20,7 +20,7 @@ CLI = Path(__file__).parent.parent / "cli.py"
 FIVE_SEEDS = (0, 1, 2, 3, 4)
 PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
-BACKWARD = f"{ATARI} ebu=true n_step=1 prioritized=false double_q=false"
+BACKWARD = "ebu=true n_step=1 prioritized=false double_q=false"
 ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
@@ -84,7 +84,7 @@ CASES = {
     "minatar-ob2i": Case(
         "bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100, solved_at=6
     ),
-    "pong": Case("bootstrapped_dqn/pong", ATARI, episodes=5),
+    "pong": Case("bootstrapped_dqn/pong", seeds=(0,), episodes=5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5, stop_at=500_000),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5, stop_at=500_000),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
