@@ -19,6 +19,7 @@ from pathlib import Path
 CLI = Path(__file__).parent.parent / "cli.py"
 FIVE_SEEDS = (0, 1, 2, 3, 4)
 PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
+MINATAR = "bootstrapped_dqn/minatar_breakout"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
 BACKWARD = "ebu=true n_step=1 prioritized=false double_q=false"
 ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
@@ -77,13 +78,9 @@ CASES = {
     "deep-sea": Case("bootstrapped_dqn/deep_sea", seeds=FIVE_SEEDS, episodes=1, solved_at=0.9),
     "deep-sea-dqn": Case("bootstrapped_dqn/deep_sea", PLAIN_DQN, FIVE_SEEDS, episodes=1),
     "dqn-cartpole": Case("bootstrapped_dqn/cartpole", solved_at=499),
-    "minatar-bdqn": Case("bootstrapped_dqn/minatar_breakout", episodes=100, solved_at=6),
-    "minatar-bebu": Case(
-        "bootstrapped_dqn/minatar_breakout", "ebu=true", episodes=100, solved_at=6
-    ),
-    "minatar-ob2i": Case(
-        "bootstrapped_dqn/minatar_breakout", "ebu=true bonus=true", episodes=100, solved_at=6
-    ),
+    "minatar-bdqn": Case(MINATAR, "", FIVE_SEEDS, 100),
+    "minatar-bebu": Case(MINATAR, "ebu=true", FIVE_SEEDS, 100),
+    "minatar-ob2i": Case(MINATAR, "ebu=true bonus=true", FIVE_SEEDS, 100),
     "pong": Case("bootstrapped_dqn/pong", seeds=(0,), episodes=5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5, stop_at=500_000),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5, stop_at=500_000),

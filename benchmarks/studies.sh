@@ -42,6 +42,11 @@ cea-state)
     sweep --config ddpg/pendulum-cea-state --seeds 1-7 --name plain --model.cea false \
         --model.total_steps 4000
     ;;
+cea-lander)
+    sweep --config ddpg/lunar-cea-state --seeds 1-7 --name cea
+    sweep --config ddpg/lunar-cea-state --seeds 1-7 --name plain --model.cea false \
+        --model.total_steps 60000
+    ;;
 extensions)
     for extension in plain n_step prioritized ere munchausen d2rl iqn; do
         only $extension
@@ -49,7 +54,7 @@ extensions)
     swingup --name all
     ;;
 *)
-    echo "There is no study '$study'. Choose cea, cea-state, extensions or fast-parts." >&2
+    echo "There is no study '$study'. Choose cea, cea-state, cea-lander, extensions or fast-parts." >&2
     exit 2
     ;;
 esac
