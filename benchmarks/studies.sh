@@ -24,6 +24,12 @@ hopper() {
         --model.eval_every 5000 --model.eval_episodes 3 --model.compile true --name "$@"
 }
 
+# Takes the preset, and the control's steps: twice the preset's.
+cea_and_control() {
+    sweep --config "$1" --seeds 1-7 --name cea
+    sweep --config "$1" --seeds 1-7 --name plain --model.cea false --model.total_steps "$2"
+}
+
 case $study in
 fast-parts)
     hopper all
@@ -38,14 +44,10 @@ cea)
         --grid model.prioritized=false,true --grid model.cea=false,true
     ;;
 cea-state)
-    sweep --config ddpg/pendulum-cea-state --seeds 1-7 --name cea
-    sweep --config ddpg/pendulum-cea-state --seeds 1-7 --name plain --model.cea false \
-        --model.total_steps 4000
+    cea_and_control ddpg/pendulum-cea-state 4000
     ;;
 cea-lander)
-    sweep --config ddpg/lunar-cea-state --seeds 1-7 --name cea
-    sweep --config ddpg/lunar-cea-state --seeds 1-7 --name plain --model.cea false \
-        --model.total_steps 60000
+    cea_and_control ddpg/lunar-cea-state 60000
     ;;
 extensions)
     for extension in plain n_step prioritized ere munchausen d2rl iqn; do
