@@ -87,10 +87,12 @@ CASES = {
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
     "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
     "spread": Case("maddpg/simple_spread", episodes=200),
-    "spread-classic": Case("maddpg/simple_spread-classic", episodes=200, stop_at=425_000),
+    "spread-classic": Case("maddpg/simple_spread-classic", episodes=200),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200, stop_at=300_000),
     "reference": Case("maddpg/simple_reference", episodes=200),
-    "reference-classic": Case("maddpg/simple_reference", "relational=false", episodes=200),
+    "reference-classic": Case(  # more steps, so that it has the same time
+        "maddpg/simple_reference", "relational=false total_steps=175000", episodes=200
+    ),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
 }
