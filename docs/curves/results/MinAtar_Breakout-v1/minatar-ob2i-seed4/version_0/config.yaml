@@ -1,0 +1,16 @@
+{seed_everything: 4, name: minatar-ob2i-seed4, model: {class_path: lit_rl.BootstrappedDQN,
+    init_args: {lr: 0.002, num_heads: 5, action_selection: sample, uncertainty_scale: 0.1,
+      double_q: false, prior_scale: 0.0, gradient_norm: true, max_grad_norm: 10.0,
+      target_update_every: 500, exploration_fraction: 0.1, final_epsilon: 0.01, eval_epsilon: 0.0,
+      ebu: true, bonus: true, recurrent: false, total_steps: 400000, hidden_sizes: [
+        64], batch_size: 128, learning_starts: 5000, train_freq: 1, updates_per_step: 0.0625,
+      eval_every: 40000, buffer_size: 50000, n_step: 1, prioritized: false, her: false,
+      demonstrations: null, normalize_reward: false, compile: null, normalize_obs: false,
+      encoder: null, total_episodes: null, gamma: 0.99, activation: relu, layer_norm: true,
+      lr_decay: 0.5, num_threads: 1, eval_episodes: 30, eval_max_steps: null, monitor: eval/return,
+      log_every: 500, log_info_keys: [], checkpoint_every: 50000, snapshot_every: 0,
+      render: null, render_fps: null, env: MinAtar/Breakout-v1, env_kwargs: null,
+      env_wrappers: [], train_wrappers: [], eval_env: null, eval_env_kwargs: null,
+      max_episode_steps: null, num_envs: 32, num_workers: 0, env_timeout: 300.0, init_from: null,
+      action_masks: false, image_layout: auto, optimizer: null, lr_scheduler: null}},
+  trainer: {}}
