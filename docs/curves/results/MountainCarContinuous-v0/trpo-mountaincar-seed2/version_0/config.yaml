@@ -1,0 +1,13 @@
+{seed_everything: 2, name: trpo-mountaincar-seed2, model: {class_path: lit_rl.TRPO,
+    init_args: {max_kl: 0.01, cg_damping: 0.1, cg_iterations: 10, max_backtracks: 10,
+      backtrack_ratio: 0.8, critic_lr: 0.001, adapt: false, total_steps: 100000, batch_size: 4000,
+      minibatch_size: 128, epochs: 10, gae_lambda: 0.95, normalize_reward: true, initial_std: 2.0,
+      gsde: {resample_every: 100}, critic_hidden_sizes: null, hidden_sizes: [64, 64],
+      activation: tanh, eval_every: 20000, log_every: 1, normalize_obs: true, encoder: null,
+      total_episodes: null, gamma: 0.99, layer_norm: false, lr_decay: false, num_threads: 1,
+      eval_episodes: 5, eval_max_steps: null, monitor: eval/return, log_info_keys: [],
+      checkpoint_every: 50000, snapshot_every: 0, render: null, render_fps: null,
+      env: MountainCarContinuous-v0, env_kwargs: null, env_wrappers: [], train_wrappers: [],
+      eval_env: null, eval_env_kwargs: null, max_episode_steps: null, num_envs: 4,
+      num_workers: 0, env_timeout: 300.0, init_from: null, action_masks: false, image_layout: auto,
+      optimizer: null, lr_scheduler: null, max_grad_norm: null}}, trainer: {}}
