@@ -1,0 +1,15 @@
+{seed_everything: 2, name: words-seed2, model: {class_path: lit_rl.MADDPG, init_args: {
+      lr: 0.002, tau: 0.05, relational: {encoder_size: 16, message_size: 32, critics_see_memory: false},
+      noise_scale: 0.3, final_noise_scale: 0.0, exploration_fraction: 1.0, noise_theta: 0.15,
+      noise_sigma: 0.2, output_penalty: 0.001, critic_hidden_sizes: null, max_grad_norm: 0.5,
+      total_steps: 125000, num_envs: 32, gamma: 0.9, hidden_sizes: [128, 128], batch_size: 256,
+      updates_per_step: 0.0625, eval_every: 25000, eval_episodes: 40, snapshot_every: 25000,
+      buffer_size: 1000000, learning_starts: 1000, train_freq: 1, n_step: 3, prioritized: false,
+      her: false, demonstrations: null, normalize_reward: false, compile: null, normalize_obs: true,
+      encoder: null, total_episodes: null, activation: relu, layer_norm: false, lr_decay: 0.8,
+      num_threads: 1, eval_max_steps: null, monitor: eval/return, log_every: 500,
+      log_info_keys: [], checkpoint_every: 50000, render: null, render_fps: null,
+      env: mpe2.simple_reference_v3, env_kwargs: null, env_wrappers: [], train_wrappers: [],
+      eval_env: null, eval_env_kwargs: null, max_episode_steps: null, num_workers: 0,
+      env_timeout: 300.0, init_from: null, action_masks: false, image_layout: auto,
+      optimizer: null, lr_scheduler: null}}, trainer: {}}
