@@ -22,7 +22,7 @@ PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
 MINATAR = "bootstrapped_dqn/minatar_breakout"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
 BACKWARD = "ebu=true n_step=1 prioritized=false double_q=false"
-CLASSIC_FOR_AS_LONG = "relational=false total_steps=175000"
+CLASSIC_WITH_MORE_STEPS = "relational=false total_steps=175000"
 ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
@@ -91,9 +91,11 @@ CASES = {
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200),
     "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200, stop_at=300_000),
     "reference": Case("maddpg/simple_reference", episodes=200),
-    "reference-classic": Case("maddpg/simple_reference", CLASSIC_FOR_AS_LONG, episodes=200),
+    "reference-classic": Case("maddpg/simple_reference", CLASSIC_WITH_MORE_STEPS, episodes=200),
     "words": Case("maddpg/simple_reference-discrete", episodes=200),
-    "words-classic": Case("maddpg/simple_reference-discrete", CLASSIC_FOR_AS_LONG, episodes=200),
+    "words-classic": Case(
+        "maddpg/simple_reference-discrete", CLASSIC_WITH_MORE_STEPS, episodes=200
+    ),
     "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
 }
