@@ -96,7 +96,7 @@ CASES = {
     "words-classic": Case(
         "maddpg/simple_reference-discrete", CLASSIC_WITH_MORE_STEPS, episodes=200
     ),
-    "speaker-listener": Case("maddpg/simple_speaker_listener", episodes=200),
+    "speaker-listener": Case("maddpg/simple_speaker_listener", seeds=FIVE_SEEDS, episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
 }
 
