@@ -3,13 +3,13 @@
     python benchmarks/curves.py CASE [--learners NAME ...] [--seeds 0 1 2] [--minutes M]
     python benchmarks/curves.py CASE --draw
 
-Each run writes docs/curves/CASE/LEARNER-SEED.csv as it goes. Starting and compiling, from an
+Each run writes its rows of benchmarks/studies/CASE.csv as it goes. Starting and compiling, from an
 empty cache, are on the clock, and the evaluations are not.
 """
 
 import argparse
+import csv
 import os
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import stable_baselines3 as sb3
 import torch
+from filelock import FileLock
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -25,6 +26,7 @@ from learners import Peer, Predict, Preset, falling_from, scores
 from timing import in_own_process
 
 DOCS = Path(__file__).parents[1] / "docs"
+STUDIES = Path(__file__).parent / "studies"
 Curves = dict[str, list[np.ndarray]]
 """For each learner and seed, rows of steps, seconds and score."""
 
@@ -98,12 +100,11 @@ def cpu_seconds() -> float:
 
 
 class Curve:
-    def __init__(self, case: Case, minutes: float, path: Path) -> None:
-        self.case, self.path, self.limit = case, path, 60 * minutes
-        self.env, self.steps = case.task.make_env(), 0
-        self.began, self.due = cpu_seconds(), case.seconds_between
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"steps,seconds,{case.metric}\n")
+    def __init__(self, name: str, learner: str, seed: int, minutes: float) -> None:
+        self.name, self.case, self.limit = name, CASES[name], 60 * minutes
+        self.key, self.rows = [learner, str(seed)], list[list[str]]()
+        self.env, self.steps = self.case.task.make_env(), 0
+        self.began, self.due = cpu_seconds(), self.case.seconds_between
 
     def watch(self, steps: int, predict: Predict) -> bool:
         self.steps = steps
@@ -114,20 +115,29 @@ class Curve:
     def add(self, predict: Predict) -> None:
         seconds = cpu_seconds() - self.began
         score = scores(self.env, predict, self.case.episodes)[self.case.metric]
-        with self.path.open("a") as file:
-            file.write(f"{self.steps},{seconds:.0f},{score:.4g}\n")
+        self.rows.append([*self.key, str(self.steps), f"{seconds:.0f}", f"{score:.4g}"])
+        self.store()
         self.began = cpu_seconds() - seconds
         self.due = seconds + self.case.seconds_between
 
+    def store(self) -> None:
+        """Replaces this run's rows in the table, which other runs may be writing too."""
+        with FileLock(Path(tempfile.gettempdir(), f"lit_rl-curves-{self.name}.lock")):
+            others = [row for row in stored_rows(self.name) if row[:2] != self.key]
+            header = ["learner", "seed", "steps", "seconds", self.case.metric]
+            with (STUDIES / f"{self.name}.csv").open("w", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerows([header, *others, *self.rows])
 
-def stem(learner: str) -> str:
-    return re.sub(r"\W+", "_", learner.lower())
+
+def stored_rows(name: str) -> list[list[str]]:
+    table = STUDIES / f"{name}.csv"
+    return list(csv.reader(table.read_text().splitlines()))[1:] if table.exists() else []
 
 
 def record(name: str, learner: str, seed: int, minutes: float) -> None:
     torch.set_num_threads(1)
     case = CASES[name]
-    curve = Curve(case, minutes, DOCS / "curves" / name / f"{stem(learner)}-{seed}.csv")
+    curve = Curve(name, learner, seed, minutes)
     with tempfile.TemporaryDirectory() as empty:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = empty
         predict = case.learners[learner].train(case.task, seed, curve.watch)
@@ -137,8 +147,8 @@ def record(name: str, learner: str, seed: int, minutes: float) -> None:
 
 def recorded(name: str) -> Curves:
     def read(learner: str) -> list[np.ndarray]:
-        paths = sorted((DOCS / "curves" / name).glob(f"{stem(learner)}-*.csv"))
-        return [np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2) for path in paths]
+        rows = np.array([row[1:] for row in stored_rows(name) if row[0] == learner], float)
+        return [rows[rows[:, 0] == seed, 1:] for seed in sorted({row[0] for row in rows})]
 
     return {learner: read(learner) for learner in CASES[name].learners}
 

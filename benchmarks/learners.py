@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 import lit_rl
 from lit_rl.cli.config_files import parse_yaml
 from lit_rl.envs.task import Task
-from lit_rl.imports import import_object
+from lit_rl.support.imports import import_object
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 FIRST_EPISODE = 1_000_000

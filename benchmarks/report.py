@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from lit_rl.runs import outlines
-from lit_rl.runs.identity import defaults_of
+from lit_rl.algorithms.sac.settings import SACSettings
+from lit_rl.settings.arguments import defaults_of
+from lit_rl.settings.declaration import declared_in
 
 CLI = Path(__file__).parents[1] / "cli.py"
 STEPS = np.arange(500, 100_001, 500)
@@ -26,7 +27,7 @@ COLUMNS = "step,train/return,loss/critic,loss/actor,time/seconds,eval/return"
 def write_runs(root: Path, variants: int, seeds: int) -> None:
     """A random search over SAC, with 200 rows and 100 evaluations in each run."""
     generator = np.random.default_rng(0)
-    defaults = defaults_of(outlines.algorithms()["SAC"])
+    defaults = defaults_of(declared_in(SACSettings))
     arguments = {name: value for name, value in defaults.items() if "." not in name}
     arguments |= {"env": "Pendulum-v1", "total_steps": int(STEPS[-1])}
     for variant in range(variants):

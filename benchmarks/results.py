@@ -21,7 +21,8 @@ FIVE_SEEDS = (0, 1, 2, 3, 4)
 PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
 MINATAR = "bootstrapped_dqn/minatar_breakout"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
-BACKWARD = "ebu=true n_step=1 prioritized=false double_q=false"
+ONE_STEP = "n_step=1 prioritized=false double_q=false"
+BACKWARD = f"ebu=true {ONE_STEP}"
 CLASSIC_WITH_MORE_STEPS = "relational=false total_steps=175000"
 ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
@@ -83,6 +84,7 @@ CASES = {
     "minatar-bebu": Case(MINATAR, "ebu=true", FIVE_SEEDS, 100),
     "minatar-ob2i": Case(MINATAR, "ebu=true bonus=true", FIVE_SEEDS, 100),
     "pong": Case("bootstrapped_dqn/pong", seeds=(0,), episodes=5),
+    "pong-one-step": Case("bootstrapped_dqn/pong", ONE_STEP, (0,), 5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),

@@ -17,8 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_rl import DDPG, SAC, TD3
 from lit_rl.algorithms.compiling import EAGER_UPDATES
-from lit_rl.machine import emulates_bfloat16
-from lit_rl.replay.transitions import TimeStep
+from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.support.machine import emulates_bfloat16
 
 from learners import Preset
 from timing import DEVICE, LONG_RUN, ON_GPU, Comparison, Learner, Ours, Peer, in_own_process, sbx

@@ -7,7 +7,7 @@ from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack
 
 from lit_rl import BootstrappedDQN
-from lit_rl.envs.registry import find_spec
+from lit_rl.envs.suites.registry import find_spec
 
 from timing import Comparison, Ours, Peer
 

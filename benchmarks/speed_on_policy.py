@@ -12,11 +12,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from lit_rl import PPO, TRPO
-from lit_rl.data.collector import Collector
-from lit_rl.envs.batch import GroupPlan
-from lit_rl.envs.registry import find_spec
-from lit_rl.envs.workers import open_envs
-from lit_rl.ranks import Ranks
+from lit_rl.envs.batch.protocol import GroupPlan
+from lit_rl.envs.batch.workers import open_envs
+from lit_rl.envs.suites.registry import find_spec
+from lit_rl.experience.collector import Collector
+from lit_rl.support.ranks import Ranks
 
 from timing import LONG_RUN, Comparison, Learner, Ours, Peer, Stopwatch, sbx
 

@@ -23,8 +23,8 @@ from lightning import Callback, Trainer, seed_everything
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
-from lit_rl.envs.registry import find_spec, silenced_native_output
-from lit_rl.imports import import_object
+from lit_rl.envs.suites.registry import find_spec, silenced_native_output
+from lit_rl.support.imports import import_object
 
 DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
 ON_GPU = DEVICE == "cuda"

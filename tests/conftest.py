@@ -4,6 +4,7 @@ from hypothesis import settings
 from lightning import seed_everything
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("long", deadline=None, database=None, max_examples=800)
 settings.load_profile("seeded")
 
 

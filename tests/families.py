@@ -31,6 +31,8 @@ FAMILIES = {
         "relational": {"encoder_size": 4, "message_size": 4},
     },
 }
+REPRESENTATIVE = [SAC, PPO, MADDPG]
+"""A replay, rollouts and a team: enough for what the algorithms share. See test_contract.py."""
 
 
 def name_of(algorithm):

@@ -5,6 +5,9 @@ import csv
 import torch
 from lightning import Trainer, seed_everything
 
+import lit_rl
+from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
+
 
 def trainer(**settings):
     quiet = {"accelerator": "cpu", "enable_progress_bar": False, "enable_model_summary": False}
@@ -46,3 +49,7 @@ def assert_resumes_exactly(algorithm, stop_at, **arguments):
     assert resumed.progress.updates == straight.progress.updates
     assert same_weights(resumed, straight)
     return resumed
+
+
+def public_models():
+    return {name: getattr(lit_rl, name) for name in SETTINGS_BY_NAME}

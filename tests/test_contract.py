@@ -10,12 +10,11 @@ import yaml
 import lit_rl
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.cli import main
-from lit_rl.cli.resolve import public_models
 from lit_rl.envs.scripted_car import write_dataset
-from lit_rl.seeding import draw_seed, generator_for
+from lit_rl.support.seeding import draw_seed, generator_for
 from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES, name_of
-from tests.support import assert_resumes_exactly, fit, logged, seeded, trainer
+from tests.support import assert_resumes_exactly, fit, logged, public_models, seeded, trainer
 from tests.tiny_runs import run_folders, summary
 
 CONFIGS = Path(__file__).parents[1] / "configs"

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 
 from lit_rl import PPO, SAC, BootstrappedDQN
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 from tests.families import FAMILIES, PENDULUM
 from tests.support import fit, seeded
 from tests.tiny_envs import AnySpaces
@@ -17,7 +17,7 @@ from tests.tiny_runs import run_folders
 
 @pytest.fixture(autouse=True)
 def two_gigabytes(monkeypatch):
-    monkeypatch.setattr("lit_rl.machine.total_memory", lambda: 2 * 10**9)
+    monkeypatch.setattr("lit_rl.support.machine.total_memory", lambda: 2 * 10**9)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_rollout_in_pieces_is_held_once_and_gives_the_same_samples(normalize_o
             tracemalloc.stop()
 
     whole = trained()
-    monkeypatch.setattr("lit_rl.data.rollouts.PIECE_BYTES", 200_000)
+    monkeypatch.setattr("lit_rl.experience.rollouts.PIECE_BYTES", 200_000)
     pieces = trained()
     torch.testing.assert_close(pieces.samples, whole.samples, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(pieces.state_dict(), whole.state_dict(), atol=1e-3, rtol=1e-4)

@@ -1,5 +1,6 @@
 """Real environments, small enough that a test knows their answers."""
 
+import multiprocessing
 import os
 
 import gymnasium as gym
@@ -63,7 +64,7 @@ class Faulty(Drift):
                 obs = np.zeros(5, np.float32)
             case "raise":
                 raise ZeroDivisionError("the simulator broke")
-            case "die":
+            case "die" if multiprocessing.parent_process():  # not in the trial before a run
                 os._exit(3)
         return obs, reward, *rest
 

@@ -11,129 +11,104 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lit_rl import machine
 from lit_rl.algorithms.encoders import make_encoder
+from lit_rl.algorithms.module import LearningModule
 from lit_rl.algorithms.serving import refuse_unserved
-from lit_rl.algorithms.tasked import Tasked
-from lit_rl.arguments import choice, count, layer_sizes, optional_count, positive, within
-from lit_rl.data.collector import Collector
-from lit_rl.data.scoring import EpisodeScorer, NoEpisodes
-from lit_rl.data.stream import Experience
-from lit_rl.devices import send
-from lit_rl.envs.batch import GroupPlan
-from lit_rl.messages import UserError, say
-from lit_rl.named_arrays import VECTOR, each, rows_in
-from lit_rl.networks.activations import FUNCTIONS, Activation
+from lit_rl.algorithms.warm_start import refuse_new_beginnings, take_weights
+from lit_rl.envs.batch.protocol import GroupPlan
+from lit_rl.envs.diagnose.normalization import describe_normalization
+from lit_rl.envs.state.commands import Controls
+from lit_rl.envs.task import Task
+from lit_rl.evaluation.scoring import EpisodeScorer, NoEpisodes
+from lit_rl.experience.collector import Collector
+from lit_rl.experience.replay.storage import Layout
+from lit_rl.experience.stream import Experience
+from lit_rl.experience.task_setup import environments_for, number_of
+from lit_rl.integration.module import record_hparams
+from lit_rl.networks.activations import Activation
 from lit_rl.networks.modes import EvalMode
 from lit_rl.networks.normalizer import ObservationNormalizer
-from lit_rl.ranks import Ranks
-from lit_rl.replay.storage import Layout
-from lit_rl.runs.launch import command_for
-from lit_rl.seeding import globals_untouched
+from lit_rl.settings.arguments import arguments_of, takes
+from lit_rl.settings.declaration import names_where
+from lit_rl.settings.learning import AlgorithmSettings
+from lit_rl.storage.checkpoints import KEY
+from lit_rl.storage.launch import command_for
+from lit_rl.support import machine
+from lit_rl.support.devices import send
+from lit_rl.support.messages import UserError, did_you_mean, say
+from lit_rl.support.named_arrays import VECTOR, each, rows_in
+from lit_rl.support.ranks import Ranks
+from lit_rl.support.seeding import globals_untouched
 
 BYTES_PER_HIDDEN_UNIT = 16  # its value and its gradient, in two networks
 
 
-class Algorithm(Tasked):
+class Algorithm(LearningModule):
     """A subclass says which networks it has, how it acts, and how it updates from a batch."""
 
     serves: ClassVar[set[str]] = {"one agent", "vectors", "bounded"}
     """The kinds of task that the algorithm can learn: keys of ``NEEDS``."""
+    builds_on_encoders: ClassVar[bool] = False
+    """Whether each network takes images in some way, and so need not have floats flattened."""
     memory_size: int = 0
     """Floats that the policy carries from step to step. They start at zero in each episode."""
     step_unit, monitor_mode = "steps", "max"
+    _settings: AlgorithmSettings
 
-    def __init__(
-        self,
-        *,
-        normalize_obs: bool = False,
-        encoder: str | dict[str, Any] | None = None,
-        total_steps: int = 1_000_000,
-        total_episodes: int | None = None,
-        gamma: float = 0.99,
-        hidden_sizes: Sequence[int] = (256, 256),
-        activation: str = "relu",
-        layer_norm: bool = False,
-        batch_size: int = 256,
-        lr_decay: bool | float = False,
-        num_threads: int | None = None,
-        eval_every: int = 10_000,
-        eval_episodes: int = 5,
-        eval_max_steps: int | None = None,
-        monitor: str = "eval/return",
-        log_every: int = 500,
-        log_info_keys: Sequence[str] = (),
-        checkpoint_every: int = 50_000,
-        snapshot_every: int = 0,
-        render: str | None = None,
-        render_fps: float | None = None,
-        **kwargs: Any,
-    ) -> None:
-        """Learning and watching. Steps are summed over all environments.
-
-        Args:
-            normalize_obs: Standardise observations by their running mean and deviation, which
-                are saved with the policy.
-            encoder: Your own torch module, from observations to features, as an import path or
-                a mapping with class_path and init_args. Each network gets its own in front.
-            total_steps: Train for this many steps. Raise it on a resume to go on.
-            total_episodes: Also stop once this many training episodes have ended.
-            gamma: The discount factor.
-            hidden_sizes: Widths of the networks' hidden layers.
-            activation: After each hidden layer: relu, tanh, silu, gelu, elu, mish or leaky_relu.
-            layer_norm: Normalise each hidden layer before its activation (Ba et al. 2016).
-            batch_size: Transitions in each update.
-            lr_decay: Lower the learning rates linearly over the run: true goes to zero, a
-                number takes off that share (0.9 ends at a tenth).
-            num_threads: Threads for torch. By default one for small networks, else up to 8.
-            eval_every: Steps between evaluations; 0 leaves only the final one.
-            eval_episodes: Episodes in each evaluation. With 0 none is played, no second
-                environment is opened, and best.ckpt follows train/return_avg100.
-            eval_max_steps: Cut evaluation episodes at this length. By default the
-                environment's time limit, or 10,000 if it has none.
-            monitor: The metric whose highest value picks best.ckpt.
-            log_every: Steps between rows of training metrics.
-            log_info_keys: Entries of each episode's last info to log, such as is_success.
-            checkpoint_every: Steps between saves of last.ckpt, besides those at evaluations;
-                0 for none.
-            snapshot_every: Steps between kept copies of the policy; 0 for none.
-            render: Record evaluations as gif or mp4, or show them in a window with human.
-            render_fps: Frames a second for render. By default the environment's own rate.
-        """
-        super().__init__(**kwargs)
-        self.total_steps = count("total_steps", total_steps)
-        self.total_episodes = optional_count("total_episodes", total_episodes)
-        self.gamma = within("gamma", gamma, 0, 1)
-        self.hidden_sizes = layer_sizes("hidden_sizes", hidden_sizes)
-        self.batch_size = count("batch_size", batch_size)
-        share = float(lr_decay) if isinstance(lr_decay, bool) else lr_decay
-        self.lr_decay = within("lr_decay", share, 0, 1)
-        self.num_threads = optional_count("num_threads", num_threads)
-        self.eval_every = count("eval_every", eval_every, 0)
-        self.eval_episodes = count("eval_episodes", eval_episodes, 0)
-        self.eval_max_steps = optional_count("eval_max_steps", eval_max_steps)
-        self.log_every = count("log_every", log_every)
-        self.log_info_keys = [log_info_keys] if isinstance(log_info_keys, str) else [*log_info_keys]
-        self.checkpoint_every = count("checkpoint_every", checkpoint_every or 0, 0)
-        self.snapshot_every = count("snapshot_every", snapshot_every or 0, 0)
-        self.render = choice("render", render, (None, "gif", "mp4", "human"))
-        self.render_fps = None if render_fps is None else positive("render_fps", render_fps)
-        self._activation = choice("activation", activation, list(FUNCTIONS)), bool(layer_norm)
+    @takes(AlgorithmSettings)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        settings = self._settings
+        self.environments = environments_for(
+            settings, self.saved_spaces, self.takes_images_of_any_type(), self.info_to_keep
+        )
+        self.task, self.spaces = self.environments.task, self.environments.spaces
+        self.num_envs, self.num_workers = (
+            number_of(self.environments, settings),
+            settings.num_workers,
+        )
+        if self.num_envs != settings.num_envs:
+            record_hparams(self, {"num_envs": self.num_envs})
+        self.check_task = settings.check_task
+        self.init_from = self._init_from_to_load = settings.init_from
+        self._keep_budget_and_watching(settings)
+        self.gamma, self.batch_size = settings.gamma, settings.batch_size
+        self.hidden_sizes = tuple(settings.hidden_sizes)
+        self.lr_decay, self.num_threads = float(settings.lr_decay), settings.num_threads
         self._has_activations = False
+        self._prepare_inputs(settings)
 
+    def _keep_budget_and_watching(self, settings: AlgorithmSettings) -> None:
+        """As attributes, which a script or a callback may change later."""
+        self.total_steps, self.total_episodes = settings.total_steps, settings.total_episodes
+        self.eval_every, self.eval_episodes = settings.eval_every, settings.eval_episodes
+        self.eval_max_steps, self.log_every = settings.eval_max_steps, settings.log_every
+        self.checkpoint_every = settings.checkpoint_every or 0
+        self.snapshot_every = settings.snapshot_every or 0
+        self.render, self.render_fps = settings.render, settings.render_fps
+        keys = settings.log_info_keys
+        self.log_info_keys = [keys] if isinstance(keys, str) else [*keys]
         if taken := {"return", "length", "return_std"}.intersection(self.log_info_keys):
             raise UserError(f"log_info_keys: '{taken.pop()}' is a metric of ours. Rename the key.")
-        if not self.eval_episodes:
-            self._refuse_evaluation_settings()
-            monitor = "train/return_avg100" if monitor == "eval/return" else monitor
-        self.monitor = choice("monitor", monitor, self._episode_metrics())
-        self._encoder, self.normalize_obs, spaces = encoder, normalize_obs, self.spaces
+        self.monitor = settings.monitor
+        if self.monitor == "eval/return" and not self.eval_episodes:
+            self.monitor = "train/return_avg100"
+        if self.monitor not in (names := self._episode_metrics()):
+            raise UserError(
+                f"monitor must be one of {', '.join(names)}, not {self.monitor!r}."
+                + did_you_mean(self.monitor, names)
+            )
+
+    def _prepare_inputs(self, settings: AlgorithmSettings) -> None:
+        """Decide on an encoder and a normaliser, and find the size of what the networks get."""
+        encoder, normalize_obs, spaces = settings.encoder, settings.normalize_obs, self.spaces
+        self.normalize_obs = normalize_obs
         # An algorithm that serves images takes a lone one as it is.
         needs_ours = "images" in spaces.needs() and "images" not in self.serves
         self.has_encoder = encoder is not None or (
             not spaces.agents and (spaces.is_named or needs_ours)
         )
-        # Format 1 took huge bounds for real ones, and what it stored must still open.
+        # Stored bounds that count as none today only stand in the way of training.
         self._refuse_unserved(but={"unbounded"} if self.saved_spaces else set())
         with globals_untouched():
             first_encoder = self.make_encoder()
@@ -151,19 +126,23 @@ class Algorithm(Tasked):
             self.normalizer = ObservationNormalizer(shape)
 
     def finish_building(self) -> None:
-        if self.has_encoder and not self._uses_encoder and self._encoder is None:
+        if self.has_encoder and not self._uses_encoder and self._settings.encoder is None:
             refuse_unserved(type(self), Algorithm, self.spaces.needs(), self.task.name)
-        super().finish_building()
+        # A model that is about to get a checkpoint's weights can do without a missing file.
+        if self.init_from and Path(self.init_from).expanduser().exists():
+            self._load_init_from()
+
+    def _load_init_from(self) -> None:
+        """Once, unless a resume has brought newer weights."""
+        if self._init_from_to_load:
+            header = take_weights(self, self._init_from_to_load)
+            self.environments.start_from(header["environments"])
+            self._init_from_to_load = None
 
     def _refuse_unserved(self, but: set[str]) -> None:
         encodes = self.has_encoder and not self.spaces.agents
         needs = self.spaces.needs() - but - ({"images"} if encodes else set())
         refuse_unserved(type(self), Algorithm, needs, self.task.name)
-
-    def _refuse_evaluation_settings(self) -> None:
-        for name in ("render", "eval_env", "eval_env_kwargs"):
-            if self.hparams.get(name):
-                raise UserError(f"{name} is for evaluation, but eval_episodes is 0. Drop one.")
 
     def _episode_metrics(self) -> list[str]:
         of_agents = [f"return/{agent}" for agent in self.spaces.agents]
@@ -179,19 +158,23 @@ class Algorithm(Tasked):
         if not self.has_encoder or self.spaces.agents:
             return nn.Identity()
         self._uses_encoder = True
-        return make_encoder(self.spaces.observations, self._encoder, self.normalize_obs)
+        return make_encoder(self.spaces.observations, self._settings.encoder, self.normalize_obs)
 
-    def takes_float_images(self) -> bool:
-        is_ours = type(self).update.__module__.startswith("lit_rl.")  # type: ignore[attr-defined]
-        return bool(is_ours and not self.hparams.get("encoder") and not self.hparams.get("cea"))
+    def takes_images_of_any_type(self) -> bool:
+        """Whether floats and wide integers can be an image unasked, or are flattened."""
+        return self.builds_on_encoders and not self._settings.encoder
+
+    def info_to_keep(self, task: Task) -> dict[str, list[int]]:
+        """The shapes of those entries of ``info`` that are stored with each observation."""
+        return {}
 
     def make_activation(self, width: int, members: int | None = None) -> Activation:
         """A new module to follow a hidden layer, by ``activation`` and ``layer_norm``."""
         self._has_activations = True
-        return Activation(width, members, *self._activation)
+        return Activation(width, members, self._settings.activation, self._settings.layer_norm)
 
     def critic_sizes(self, given: Sequence[int] | None) -> tuple[int, ...]:
-        return self.hidden_sizes if given is None else layer_sizes("critic_hidden_sizes", given)
+        return tuple(given or self.hidden_sizes)
 
     @property
     def action_size(self) -> int:
@@ -219,7 +202,7 @@ class Algorithm(Tasked):
         device = self.device
         with torch.inference_mode(), EvalMode(self):
             inputs = each(lambda array: send(torch.tensor(array), device), obs)
-            action, after = self.forward(inputs, send(torch.tensor(memory), device), explore)
+            action, after = self(inputs, send(torch.tensor(memory), device), explore)
         return action.cpu().numpy(), after.cpu().numpy()
 
     def exploration_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -242,7 +225,7 @@ class Algorithm(Tasked):
         for a policy without one). ``episode_start`` clears the state where it is true.
         ``action_masks`` is needed under that argument, unless the observation holds the mask.
         """
-        self.take_owed_weights()
+        self._load_init_from()
         if action_masks is not None and not self.spaces.has_mask:
             raise UserError("predict got a mask, but the model was made without action_masks.")
         obs, batched = self.spaces.encode(observation, action_masks)
@@ -262,21 +245,57 @@ class Algorithm(Tasked):
         """A rendered frame, with what the policy has in mind."""
         return frame
 
+    # Reaching the environments.
+
+    @property
+    def train_envs(self) -> Controls:
+        """While a Trainer fits: ``call``, ``get_attr`` and ``set_attr`` for training's."""
+        self._open_early()
+        return self.environments.training_controls()
+
+    @property
+    def eval_envs(self) -> Controls:
+        """The same for evaluation's."""
+        self._open_early()
+        return self.environments.evaluation_controls()
+
+    def stuck_for(self) -> float:
+        watchdog = self.environments.watchdog
+        return watchdog.stuck_for() if watchdog else 0.0
+
+    def _open_early(self) -> None:
+        if self.run_driver is not None:
+            self.run_driver.open()
+
     # What the driver asks.
+
+    def write_header(self, checkpoint: dict[str, Any]) -> None:
+        super().write_header(checkpoint)
+        checkpoint[KEY]["environments"] = self.environments.state_dict()
+        environment = self.environments.evaluation
+        if environment and environment.layers.statistics():  # for an export
+            checkpoint[KEY]["normalization"] = describe_normalization(environment.layers.all)
+
+    def read_header(self, checkpoint: dict[str, Any], path: Path) -> None:
+        super().read_header(checkpoint, path)
+        refuse_new_beginnings(self, checkpoint)
+        self.environments.load_state_dict(checkpoint[KEY]["environments"])
+        self._init_from_to_load = None
 
     @abstractmethod
     def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> Experience: ...
 
     @contextmanager
     def open_experience(self, ranks: Ranks, seed: int) -> Iterator[Experience]:
-        if self._activation != ("relu", False) and not self._has_activations:
+        is_plain = self._settings.activation == "relu" and not self._settings.layer_norm
+        if not (is_plain or self._has_activations):
             raise UserError(
                 f"{type(self).__name__} does not use activation or layer_norm. Leave them out, or "
                 "follow each hidden layer with self.make_activation(width)."
             )
         self._refuse_unserved(but=set())
         self._require_memory_for_a_batch()
-        self.take_owed_weights()
+        self._load_init_from()
         environments, answered = self.environments, self.extension_names()
         plan = GroupPlan(
             self.task, self.num_envs, seed, self.log_info_keys, environments.statistics()
@@ -284,17 +303,16 @@ class Algorithm(Tasked):
         evaluates = self.eval_episodes > 0
         with environments.open_training(plan, self.num_workers, evaluates, answered) as envs:
             experience = self.make_experience(Collector(envs, self.memory_size), ranks, seed)
-            environments.note_experience(experience)
+            environments.experience = experience
             yield experience
 
     def _require_memory_for_a_batch(self) -> None:
         stored = self.batch_size * Layout.of(self.spaces).bytes_per_transition
-        at_once = min(self.batch_size, getattr(self, "minibatch_size", self.batch_size))
-        needed = stored + at_once * BYTES_PER_HIDDEN_UNIT * sum(self.hidden_sizes)
+        needed = stored + self.rows_per_step() * BYTES_PER_HIDDEN_UNIT * sum(self.hidden_sizes)
         machine.require_room(f"A batch of {self.batch_size:,}", needed, "Lower batch_size")
 
     def open_scorer(self, may_render: bool) -> EpisodeScorer | NoEpisodes:
-        self.take_owed_weights()
+        self._load_init_from()
         if not self.eval_episodes:
             return NoEpisodes()
         return EpisodeScorer(
@@ -302,13 +320,21 @@ class Algorithm(Tasked):
             policy=self.evaluation_policy,
             memory_size=self.memory_size,
             seed=lambda: self.seed,
-            episodes=lambda: self.eval_episodes,
-            max_steps=self.eval_max_steps,
+            arguments=self.evaluation_arguments,
+            longest_episode=lambda: self.progress.longest_episode,
             info_keys=self.log_info_keys,
             render=self.render if may_render else None,
             render_fps=self.render_fps,
             annotate=self._annotate,
         )
+
+    def changed_tasks(self) -> list[str]:
+        return self.environments.changed_tasks(self.eval_episodes > 0, self.check_task)
+
+    def evaluation_arguments(self) -> dict[str, Any]:
+        """Those that a score depends on. When one changes, the best score starts anew."""
+        names = names_where(arguments_of(type(self)), lambda one: one.restarts_best)
+        return {name: getattr(self, name) for name in names}
 
     def reached_limit(self) -> tuple[str, int] | None:
         if self.progress.steps >= self.total_steps:
@@ -323,9 +349,13 @@ class Algorithm(Tasked):
     def thread_count(self) -> int:
         return self.num_threads or machine.automatic_threads(self.work_per_update())
 
+    def rows_per_step(self) -> int:
+        """How many transitions an optimizer's step learns from."""
+        return self.batch_size
+
     def work_per_update(self) -> float:
         """About how many multiplications an update takes, for choosing a thread count."""
-        return self.batch_size * sum(parameter.numel() for parameter in self.parameters())
+        return self.rows_per_step() * sum(parameter.numel() for parameter in self.parameters())
 
     @property
     def variant_name(self) -> str:

@@ -1,12 +1,18 @@
 """What ``compile`` comes to for a run. Only settings decide, so a repeat decides alike."""
 
+from torch import nn
+from torch.nn.utils.parametrize import is_parametrized
+
 from lit_rl.algorithms.base import Algorithm
+from lit_rl.graphs import backends
+from lit_rl.graphs.compilation import Compilation
 from lit_rl.integration.module import TRAINER, trainer_of
 from lit_rl.integration.trainer import is_dry_run
-from lit_rl.messages import say
-from lit_rl.optim import backends
-from lit_rl.optim.compilation import Compilation
+from lit_rl.networks.hooks import is_hooked
 from lit_rl.optim.optimizers import Optimizers
+from lit_rl.settings.arguments import arguments_of
+from lit_rl.settings.declaration import Role, names_in_role, names_where
+from lit_rl.support.messages import say
 
 UPDATES_TO_REPAY = 10_000
 """Compiling takes about as long as it saves on this many updates of a small network."""
@@ -15,11 +21,7 @@ EAGER_UPDATES = 500
 GAIN = "Compiled, an update is typically 1.5 to 3 times as fast"
 RUN_STATE = ("progress", "run_driver", TRAINER)
 """What a graph may not read, since it changes from one update to the next."""
-OF_THE_RUN = ("run_dir", "left_off", "pace")
-UNREAD_BY_OURS = (
-    *("total_steps", "total_episodes", "lr_decay", "monitor", "log_every", "checkpoint_every"),
-    *("snapshot_every", "eval_every", "eval_episodes", "eval_max_steps", "render", "epochs"),
-)
+OF_THE_RUN = ("run_dir", "left_off", "rollout_size")
 
 
 def compilation_for(
@@ -29,25 +31,38 @@ def compilation_for(
     updates_per_step: float,
     learning_starts: int = 0,
 ) -> Compilation | None:
+    """None for a run that is eager throughout. ``asked`` is the ``compile`` argument."""
     updates = (_most_steps(model) - learning_starts) * updates_per_step
+    if asked is None and model.device.type == "cuda":
+        asked = _by_default_on_cuda(model)
     is_automatic = asked is None and model.device.type == "cpu"
     if optimizers is None or not (_by_default(model, updates) if is_automatic else asked):
         return None
-    return Compilation(
+    compilation = Compilation(
         model,
         optimizers,
         model.device,
         model.progress,
         was_asked_for=not is_automatic,
         run_state=RUN_STATE,
-        unread=OF_THE_RUN + UNREAD_BY_OURS * is_all_ours(model),
+        unread=(*OF_THE_RUN, *_unread_by_ours(model) * is_all_ours(model)),
         first_step=(learning_starts + EAGER_UPDATES / updates_per_step) * is_automatic,
     )
+    if model.run_driver is not None:
+        model.run_driver.cleanup.callback(compilation.close)
+    return compilation
+
+
+def _unread_by_ours(model: Algorithm) -> list[str]:
+    """The arguments that a callback may change without ending a compiled update."""
+    arguments = arguments_of(type(model))
+    by_role = names_in_role(arguments, Role.BUDGET, Role.WATCHING, Role.SCORING)
+    return by_role + names_where(arguments, lambda declared: declared.is_outside_update)
 
 
 def _most_steps(model: Algorithm) -> int:
     """By either budget, where the episodes have a time limit."""
-    longest = getattr(model.environments.probe, "longest_episode", None)
+    longest = getattr(model.environments.facts, "longest_episode", None)
     by_episodes = model.total_episodes and longest and model.total_episodes * longest
     return min(model.total_steps, by_episodes or model.total_steps)
 
@@ -73,7 +88,23 @@ def _by_default(model: Algorithm, updates: float) -> bool:
     return progress.compiles and not missing
 
 
+def _by_default_on_cuda(model: Algorithm) -> bool:
+    """Capturing takes only seconds, so a run of any length repays it."""
+    if not (is_safe := is_all_ours(model)):
+        say("This run is eager, because it has code of your own. For CUDA graphs try compile true.")
+    return is_safe
+
+
 def is_all_ours(model: Algorithm) -> bool:
-    """A graph leaves out whatever else a user's code does, such as appending to a list."""
-    packages = {type(module).__module__.partition(".")[0] for module in model.modules()}
-    return packages <= {"lit_rl", "torch"} and not model.hparams.get("encoder")
+    """Whether none of the user's code runs in the model.
+
+    A graph would keep only its tensor operations, and leave out such things as appending to a list.
+    """
+    return all(map(_is_ours, model.modules())) and not model.hparams.get("encoder")
+
+
+def _is_ours(module: nn.Module) -> bool:
+    cls = type(module)
+    has_new_method = any(callable(getattr(cls, name, None)) for name in vars(module))
+    is_changed = has_new_method or is_hooked(module) or is_parametrized(module)
+    return cls.__module__.partition(".")[0] in ("lit_rl", "torch") and not is_changed

@@ -5,11 +5,11 @@ from typing import Any
 from gymnasium.spaces import Box
 from torch import nn
 
-from lit_rl.envs.observations import Observations
-from lit_rl.imports import import_recipe
-from lit_rl.named_arrays import VECTOR
+from lit_rl.envs.spaces.observations import Observations
 from lit_rl.networks.default_encoder import DefaultEncoder
 from lit_rl.networks.encoder import Encoder, Piece
+from lit_rl.support.imports import import_recipe
+from lit_rl.support.named_arrays import VECTOR
 
 
 def make_encoder(observations: Observations, users: Any, is_normalised: bool) -> nn.Module:

@@ -3,51 +3,88 @@
 import dataclasses
 import inspect
 import os
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn, Self, cast
 
 import torch
 from lightning import LightningModule, Trainer
+from lightning.pytorch.accelerators import CUDAAccelerator
 from lightning.pytorch.callbacks import BackboneFinetuning
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from lit_rl.algorithms.hyperparameters import conflict, constructor_arguments, note_assignment
-from lit_rl.arguments import parameters_of, positive, refuse_unknown
-from lit_rl.checkpoints import trust
-from lit_rl.checkpoints.format import FORMAT_VERSION, KEY, brought_up_to_date, read_checkpoint
-from lit_rl.data.stream import Experience, Round, loader_over
-from lit_rl.driver.base import Driver, Scoring
-from lit_rl.driver.fit import Fit
+from lit_rl.algorithms.hyperparameters import (
+    call_constructor,
+    conflict,
+    function_names,
+    given_arguments,
+    note_assignment,
+    storable_arguments,
+)
 from lit_rl.driver.learner import Learner, Origin
-from lit_rl.envs.environment import Spaces
-from lit_rl.imports import import_object, import_path
-from lit_rl.integration.module import HOOK_NAME, record_hparams, recorded_hparams, trainer_of
+from lit_rl.driver.lightning.callback import Driver, Scoring
+from lit_rl.driver.lightning.fit import Fit
+from lit_rl.envs.adapters.environment import Spaces
+from lit_rl.experience.stream import Experience, Round, loader_over
+from lit_rl.integration.module import HOOK_NAME, record_hparams, trainer_of
 from lit_rl.integration.trainer import has_callback
-from lit_rl.messages import UserError
 from lit_rl.optim.optimizers import Optimizers
 from lit_rl.optim.plan import Declared, OptimizerPlan
-from lit_rl.ranks import Ranks
-from lit_rl.runs.folder import RunFolder
-from lit_rl.runs.launch import Launch
-from lit_rl.runs.progress import Progress
-from lit_rl.seeding import claim_seed, globals_untouched
+from lit_rl.settings.arguments import arguments_of, refuse_unknown, settings_class_of, takes
+from lit_rl.settings.checks import checked
+from lit_rl.settings.common import COMMON, NAMING_CODE
+from lit_rl.settings.declaration import declared_in
+from lit_rl.settings.learning import OptimizerSettings
+from lit_rl.settings.stored_forms import from_stored, to_stored
+from lit_rl.storage import trust
+from lit_rl.storage.checkpoints import FORMAT_VERSION, KEY, brought_up_to_date, read_checkpoint
+from lit_rl.storage.folder import RunFolder
+from lit_rl.storage.launch import Launch
+from lit_rl.storage.progress import Progress
+from lit_rl.storage.python_calls import load_call
+from lit_rl.support.imports import import_object, import_path
+from lit_rl.support.messages import UserError
+from lit_rl.support.ranks import Ranks
+from lit_rl.support.seeding import claim_seed, globals_untouched
 
 Metrics = dict[str, Tensor]
 
 
-class LearningModule(LightningModule, ABC):
+class FinishesBuilding(ABCMeta):
+    """Tells a model when its outermost constructor has returned."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        model = super().__call__(*args, **kwargs)
+        model._is_built = True
+        model.finish_building()
+        return model
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """Without it, ``help`` and notebooks would show that of ``__call__``."""
+        _, *parameters = inspect.signature(cast(Any, cls).__init__).parameters.values()
+        return inspect.Signature(parameters)
+
+
+class LearningModule(LightningModule, metaclass=FinishesBuilding):
     """A subclass completes the ``Learner`` protocol. A checkpoint alone can rebuild it."""
 
     spaces: Any
+    environments: Any = None
+    """None for a model that learns from stored data."""
     saved_spaces: Spaces | None = None
     """Set before the constructor runs, for a model that is being loaded."""
     unvetted: Mapping[str, Any] = MappingProxyType({})
     """Arguments that came from a checkpoint, and that nothing has needed yet."""
+    _settings: OptimizerSettings
+    """The checked arguments. Those that may be assigned to later are attributes too."""
+    _loaded_from = Path()
+    _is_built = False
 
     # These belong to a run, and no copy of the model has them.
     run_driver: Driver | None = None
@@ -56,32 +93,26 @@ class LearningModule(LightningModule, ABC):
     _captured_update: Any = None
     _vitals: Any = None
 
-    def __init__(
-        self,
-        *,
-        optimizer: str | dict[str, Any] | None = None,
-        lr_scheduler: str | dict[str, Any] | None = None,
-        max_grad_norm: float | None = None,
-        **unknown: Any,
-    ) -> None:
-        """Optimizers.
-
-        Args:
-            optimizer: A torch.optim class in place of Adam, by name or as a mapping with
-                class_path and init_args. Each of the optimizers keeps its own learning rate.
-            lr_scheduler: A torch.optim.lr_scheduler class, given the same way. It is stepped
-                once for each step of its optimizer.
-            max_grad_norm: Clip each optimizer's gradients to this norm; null does not clip.
-        """
-        refuse_unknown(type(self).__name__, unknown, parameters_of(type(self)))
+    @takes(OptimizerSettings)
+    def __init__(self, **arguments: Any) -> None:
+        known, ours = arguments_of(type(self)), declared_in(cls := settings_class_of(type(self)))
+        refuse_unknown(type(self).__name__, arguments, known | ours)
         super().__init__()
+        self._settings = settings = cls(**{k: v for k, v in arguments.items() if k in ours})
         self.automatic_optimization = False
         self.seed, self.launch, self.progress = claim_seed(), Launch(), Progress()
         self.run_dir: Path | None = None
         """The folder of the run that this model was last trained in or loaded from."""
-        self.optimizer_plan = OptimizerPlan(optimizer, lr_scheduler)
-        self._max_grad_norm = max_grad_norm
-        record_hparams(self, constructor_arguments(self, inspect.currentframe()))
+        self.optimizer_plan = OptimizerPlan(settings.optimizer, settings.lr_scheduler)
+        given = given_arguments(self, inspect.currentframe())
+        self._function_names = function_names(given)
+        for name, value in arguments.items():
+            if name in ours and given[name] is value and ours[name].is_plain:
+                given[name] = getattr(settings, name)  # such as 1000 for 1e3
+        record_hparams(self, storable_arguments(known, given))
+
+    def finish_building(self) -> None:
+        """Called after the outermost constructor, when all the networks exist."""
 
     # What a subclass calls, and what it defines.
 
@@ -95,9 +126,10 @@ class LearningModule(LightningModule, ABC):
     ) -> None:
         """Declare an optimizer over these modules' trainable parameters, for ``optimize``."""
         parameters = [p for module in modules for p in module.parameters() if p.requires_grad]
-        if (norm := self._max_grad_norm if max_grad_norm is None else max_grad_norm) is not None:
-            positive("max_grad_norm", norm)
-        self.optimizer_plan.declared[name] = Declared(parameters, lr, eps, norm)
+        norm = self._settings.max_grad_norm if max_grad_norm is None else max_grad_norm
+        checked("max_grad_norm", norm, COMMON["max_grad_norm"])
+        frozen = [p for module in modules for p in module.parameters() if not p.requires_grad]
+        self.optimizer_plan.declared[name] = Declared(parameters, lr, eps, norm, modules, frozen)
 
     def optimize(self, name: str, loss: Tensor) -> None:
         """Backward, clip and step, under any precision."""
@@ -119,6 +151,9 @@ class LearningModule(LightningModule, ABC):
         finally:
             self._optimizers = self._captured_update = self._vitals = None
 
+    def changed_tasks(self) -> list[str]:
+        return []
+
     def stuck_for(self) -> float:
         return 0.0
 
@@ -135,7 +170,7 @@ class LearningModule(LightningModule, ABC):
     def trainer(self, trainer: Trainer | None) -> None:
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer is not None and trainer.state.fn in ("fit", "validate", "test"):
-            _vet(type(self), self.unvetted)
+            self.vet_stored_names()
             kind = Fit if trainer.state.fn == "fit" else Scoring
             self.run_driver = kind(trainer, cast(Learner, self), self)
             self.run_driver.cleanup.callback(setattr, self, "run_driver", None)
@@ -182,7 +217,7 @@ class LearningModule(LightningModule, ABC):
         if name == HOOK_NAME:  # nn.Module's way is slow
             self.__dict__[name] = value
             return
-        if name in recorded_hparams(self) and self.run_driver is None:
+        if self._is_built and name in self.hparams and self.run_driver is None:
             note_assignment(self, name, value)
         super().__setattr__(name, value)
 
@@ -194,22 +229,28 @@ class LearningModule(LightningModule, ABC):
 
     def config(self) -> dict[str, Any]:
         trainer, attached = self.launch.trainer, trainer_of(self)
-        if not trainer and attached is not None and attached.precision != "32-true":
-            trainer = {"precision": attached.precision}
+        if not trainer and attached is not None:
+            trainer = _settings_to_repeat(attached)
         return {
             "seed_everything": self.seed,
             **({"name": self.launch.name} if self.launch.name else {}),
-            "model": {"class_path": import_path(type(self)), "init_args": dict(self.hparams)},
+            "model": {"class_path": import_path(type(self)), "init_args": to_stored(self.hparams)},
             **({"trainer": trainer} if trainer else {}),
         }
 
+    def vet_stored_names(self) -> None:
+        """Refuse what a checkpoint may not name. Call it before an environment is opened."""
+        _vet(type(self), self.unvetted, self._loaded_from)
+
     def write_header(self, checkpoint: dict[str, Any]) -> None:
         config = self.config()
+        checkpoint["hyper_parameters"] = config["model"]["init_args"]
         checkpoint.setdefault(KEY, {}).update(
             format=FORMAT_VERSION,
             class_path=config["model"]["class_path"],
             seed=self.seed,
             name=self.launch.name,
+            functions=self._function_names,
             trainer=config.get("trainer", {}),
             spaces=self.spaces.to_data(),
             progress=dataclasses.asdict(self.progress),
@@ -230,7 +271,8 @@ class LearningModule(LightningModule, ABC):
             for state in (checkpoint["state_dict"], self.state_dict())
         )
         if self.strict_loading and saved != own:
-            raise self.conflict_with(checkpoint, "the networks' shapes")
+            name = min(name for name, _ in saved.items() ^ own.items())
+            raise self.conflict_with(checkpoint, f"the networks' shapes, such as {name},")
 
     def conflict_with(self, checkpoint: dict[str, Any], what: str) -> UserError:
         return conflict(self, checkpoint.get("hyper_parameters", {}), what)
@@ -259,36 +301,55 @@ class LearningModule(LightningModule, ABC):
         _check_class(cls, checkpoint)
         model = cls.__new__(cls)  # a subclass's constructor need not pass anything on
         model.saved_spaces = Spaces.restore(checkpoint[KEY]["spaces"])
-        stored = {
-            k: v for k, v in checkpoint.get("hyper_parameters", {}).items() if k not in overrides
-        }
-        _vet(cls, {name: value for name, value in stored.items() if name == "encoder"})
+        saved = checkpoint.get("hyper_parameters", {})
+        stored = {name: from_stored(saved[name]) for name in saved if name not in overrides}
+        _vet(cls, {name: value for name, value in stored.items() if name == "encoder"}, path)
         with globals_untouched():
-            cls.__init__(model, **stored, **overrides)
-        model.unvetted = {name: value for name, value in stored.items() if name in trust.RULES}
+            call_constructor(partial(cls.__init__, model, **overrides), stored)
+        model._loaded_from, model._is_built = path, True
+        model.unvetted = {name: value for name, value in stored.items() if name in NAMING_CODE}
         model.seed, model.strict_loading = checkpoint[KEY]["seed"], strict
+        model.launch.name = checkpoint[KEY]["name"] and str(checkpoint[KEY]["name"])
         model.on_load_checkpoint(checkpoint)
         model.read_header(checkpoint, path)
         model.load_state_dict(checkpoint["state_dict"], strict=strict)
         return model
 
 
-def _vet(cls: type, stored: Mapping[str, Any]) -> None:
+def _settings_to_repeat(trainer: Trainer) -> dict[str, Any]:
+    """Those of a Trainer from Python without which the command line would train otherwise."""
+    settings: dict[str, Any] = (
+        {"precision": trainer.precision} if trainer.precision != "32-true" else {}
+    )
+    if trainer.num_devices * trainer.num_nodes > 1:
+        settings["accelerator"] = (
+            "cuda" if isinstance(trainer.accelerator, CUDAAccelerator) else "cpu"
+        )
+        settings |= {"devices": trainer.num_devices, "num_nodes": trainer.num_nodes}
+    return settings
+
+
+def _vet(cls: type, stored: Mapping[str, Any], path: Path) -> None:
+    reasons = {}
     for name, value in stored.items():
         try:
             trust.vet_argument(cls, name, value)
         except trust.Distrusted as reason:
-            raise trust.refusal(f"model.{name}", value, reason) from None
+            reasons[name] = reason
+    if reasons:
+        remedy = load_call(path, {name: stored[name] for name in reasons})
+        raise trust.refusal(*next(iter(reasons.items())), remedy)
 
 
-def stored_class(checkpoint: dict[str, Any], command: str = "lit-rl ...") -> type[LearningModule]:
+def stored_class(checkpoint: dict[str, Any], remedy: str) -> type[LearningModule]:
+    """The class that a checkpoint names. ``remedy`` says how to pass one that is not trusted."""
     class_path = checkpoint[KEY]["class_path"]
     try:
         cls = trust.vet_class(class_path, LearningModule)
     except trust.Distrusted as reason:
-        raise trust.refusal("model", class_path, reason, command) from None
+        raise trust.refusal("model", reason, remedy) from None
     if cls is None:
-        import_object(class_path, "The checkpoint")  # which says what is missing
+        import_object(class_path, "model")  # which says what is missing
         raise UserError(f"The checkpoint names {class_path}, which is no lit_rl algorithm.")
     return cast(type[LearningModule], cls)
 
@@ -305,4 +366,6 @@ def _check_class(cls: type, checkpoint: dict[str, Any]) -> None:
 def load(path: str | os.PathLike[str], **overrides: Any) -> Any:
     """Load any algorithm from its checkpoint, on the CPU and without its environment."""
     checkpoint = read_checkpoint(path)
-    return stored_class(checkpoint)._rebuild(checkpoint, Path(path), overrides)
+    named = f"pkgutil.resolve_name({checkpoint[KEY]['class_path']!r})"
+    remedy = f"import pkgutil; model = {named}.load_from_checkpoint({str(path)!r})"
+    return stored_class(checkpoint, remedy)._rebuild(checkpoint, Path(path), overrides)

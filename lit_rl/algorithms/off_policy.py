@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -14,31 +13,37 @@ from torch.utils._pytree import tree_map_only
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.compiling import compilation_for, is_all_ours
 from lit_rl.algorithms.module import Metrics
+from lit_rl.algorithms.rehearsal import require_room_for_replay_update
 from lit_rl.algorithms.vitals import ROWS, Vitals
-from lit_rl.arguments import choice, count, extension, positive
-from lit_rl.data.collector import Collector, Policy
-from lit_rl.data.demonstrations import Demonstrations, WithDemonstrations, read_demonstrations
-from lit_rl.data.replay_experience import ReplayExperience
-from lit_rl.devices import send
-from lit_rl.driver.fit import Fit
-from lit_rl.envs.goals import Goals
-from lit_rl.limits import MOST_UPDATES_PER_STEP
-from lit_rl.machine import require_memory
-from lit_rl.messages import UserError, say
-from lit_rl.named_arrays import each, mask_of, vector_of
+from lit_rl.driver.lightning.fit import Fit
+from lit_rl.envs.batch.protocol import EnvBatch
+from lit_rl.envs.diagnose.facts import Facts
+from lit_rl.envs.goals.relabelling import Goals
+from lit_rl.envs.goals.trial import info_that_rewards_need
+from lit_rl.envs.task import Task
+from lit_rl.experience.collector import Collector, Policy
+from lit_rl.experience.demonstrations import WithDemonstrations, read_demonstrations, refuse_beside
+from lit_rl.experience.replay.hindsight import Hindsight
+from lit_rl.experience.replay.on_device import DeviceSampler, fits_on
+from lit_rl.experience.replay.priorities import Priorities, Proportional, Uniform
+from lit_rl.experience.replay.recency import WholeReplay, Window
+from lit_rl.experience.replay.sampler import BatchSource, Sampler
+from lit_rl.experience.replay.storage import Layout, Replay
+from lit_rl.experience.replay.transitions import Transitions
+from lit_rl.experience.replay_experience import ReplayExperience
+from lit_rl.graphs.capture import CapturedPolicy, CapturedUpdate
 from lit_rl.networks.memory import History
 from lit_rl.networks.normalizer import RunningNormalizer
 from lit_rl.networks.reward_scale import RewardScale
-from lit_rl.optim.capture import CapturedPolicy, CapturedUpdate
-from lit_rl.ranks import Ranks
-from lit_rl.replay.hindsight import HER, Hindsight
-from lit_rl.replay.on_device import DeviceSampler, fits_on
-from lit_rl.replay.priorities import Priorities, Prioritized, Proportional, Uniform
-from lit_rl.replay.recency import WholeReplay, Window
-from lit_rl.replay.sampler import BatchSource, Sampler
-from lit_rl.replay.storage import Layout, Replay
-from lit_rl.replay.transitions import Transitions
-from lit_rl.seeding import generator_for
+from lit_rl.settings.arguments import takes
+from lit_rl.settings.declaration import turned_on
+from lit_rl.settings.learning import OffPolicySettings
+from lit_rl.support.devices import send
+from lit_rl.support.machine import require_memory
+from lit_rl.support.messages import UserError, say
+from lit_rl.support.named_arrays import each, mask_of, vector_of
+from lit_rl.support.ranks import Ranks
+from lit_rl.support.seeding import generator_for
 
 UPDATES_BETWEEN_CHECKS = 500
 
@@ -49,69 +54,34 @@ class OffPolicy(Algorithm):
     stores_memory = False
     """Whether batches bring the memory that the policy had when it acted."""
     _traced_level: torch.Tensor | None = None
+    _settings: OffPolicySettings
 
-    def __init__(
-        self,
-        *,
-        buffer_size: int = 1_000_000,
-        learning_starts: int = 1_000,
-        updates_per_step: float = 1.0,
-        train_freq: int = 1,
-        n_step: int = 1,
-        prioritized: bool | Prioritized = False,
-        her: bool | HER = False,
-        demonstrations: str | Demonstrations | None = None,
-        normalize_reward: bool = False,
-        compile: bool | None = None,
-        **kwargs: Any,
-    ) -> None:
-        """The replay.
-
-        Args:
-            buffer_size: Transitions that the replay holds.
-            learning_starts: Steps of random actions before the first update.
-            updates_per_step: Updates for each environment step, whatever num_envs is. May be
-                a fraction.
-            train_freq: Steps that each environment takes between rounds of updates.
-            n_step: Rewards summed in a target before it bootstraps.
-            prioritized: Sample transitions by their TD error (Schaul et al. 2016).
-            her: Replay transitions with goals that were reached anyway (Andrychowicz et al. 2017).
-            demonstrations: A Minari dataset's id or an earlier run's folder, from which half of
-                each batch comes; or a mapping of source and share.
-            normalize_reward: Learn from rewards divided by the running deviation of the
-                discounted return. The replay and the logs keep raw rewards.
-            compile: Trace the whole update and run it without Python: compiled to C++ on a CPU,
-                and on CUDA as a graph over a replay on the device. By default on CUDA, and on a
-                CPU where the run is long enough to repay it.
-        """
-        super().__init__(**kwargs)
-        self.buffer_size = count("buffer_size", buffer_size)
-        self.learning_starts = count("learning_starts", learning_starts, 0)
-        if self.learning_starts > self.buffer_size:
-            raise UserError(
-                f"learning_starts must be from 0 to buffer_size ({self.buffer_size:,}), not "
-                f"{self.learning_starts:,}: the replay would never hold that many."
-            )
-        self.updates_per_step = positive(
-            "updates_per_step", updates_per_step, MOST_UPDATES_PER_STEP
-        )
-        self.train_freq = count("train_freq", train_freq)
-        self.n_step = count("n_step", n_step)
-        self.prioritized = extension("prioritized", prioritized, Prioritized)
-        self._compile = choice("compile", compile, (None, True, False))
-        self.her = extension("her", her, HER)
+    @takes(OffPolicySettings)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        settings = self._settings
+        self.buffer_size = settings.buffer_size
+        self.learning_starts = settings.learning_starts
+        self.updates_per_step = settings.updates_per_step
+        self.train_freq = settings.train_freq
+        self.n_step = settings.n_step
+        self.prioritized = turned_on(settings.prioritized)
+        self.her = turned_on(settings.her)
         self.goals = Goals(self.spaces) if self.her else None
-        is_named = isinstance(demonstrations, str | Path)
-        shown = {"source": str(demonstrations)} if is_named else demonstrations
-        self.demonstrations = extension("demonstrations", shown, Demonstrations)
+        self.demonstrations = turned_on(settings.demonstrations)
         if self.demonstrations and (self.spaces.agents or self.batch_size < 2):
             raise UserError("demonstrations needs a single agent, and a batch_size of 2 or more.")
-        self.reward_scale = RewardScale() if normalize_reward else None
+        self.reward_scale = RewardScale() if settings.normalize_reward else None
+
+    def info_to_keep(self, task: Task) -> dict[str, list[int]]:
+        her = turned_on(self._settings.her)
+        return info_that_rewards_need(task, her.info_keys) if her else {}
 
     @property
     def compiles(self) -> bool:
-        """Whatever the run's length. On a CPU, ``compilation_for`` decides the rest."""
-        return self.device.type == "cuda" if self._compile is None else bool(self._compile)
+        """Whether graphs were asked for, or are the device's default."""
+        asked = self._settings.compile
+        return self.device.type == "cuda" if asked is None else asked
 
     @abstractmethod
     def update(self, batch: Transitions) -> Metrics:
@@ -131,10 +101,12 @@ class OffPolicy(Algorithm):
 
     def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> ReplayExperience:
         replay, self._vitals = self._make_replay(ranks), Vitals(self)
-        asked = self.compiles or self._compile
-        pace = self.updates_per_step, self.learning_starts
+        require_room_for_replay_update(self, replay.layout, self.sampling(replay).get("history"))
+        schedule = self.updates_per_step, self.learning_starts
         explore: Policy = self.exploration_policy
-        if compilation := compilation_for(self, self._optimizers, asked, *pace):
+        if compilation := compilation_for(
+            self, self._optimizers, self._settings.compile, *schedule
+        ):
             self._captured_update = CapturedUpdate(self.update, compilation)
             if is_all_ours(self):
                 explore = CapturedPolicy(
@@ -142,8 +114,11 @@ class OffPolicy(Algorithm):
                 )
         source = self.make_batch_source(replay, generator_for(seed, "sampling"))
         if self.demonstrations:
-            origin = str(self.demonstrations.source)
-            shown = read_demonstrations(origin, self.spaces, replay.layout.depth)
+            origin, task = str(self.demonstrations.source), cast(Facts, self.environments.facts)
+            refuse_beside(task.normalizers)
+            shown = read_demonstrations(
+                origin, self.spaces, replay.layout.depth, task.clips_rewards
+            )
             say(f"{len(shown):,} demonstrated steps, which a resume will need again.")
             sampling = self.sampling(shown)
             sampling["batch_size"] = self.batch_size - self.own_batch_size
@@ -165,11 +140,11 @@ class OffPolicy(Algorithm):
         )
 
     def _make_replay(self, ranks: Ranks) -> Replay:
-        depth = getattr(self.environments.probe, "stack_depth", None)
+        depth = getattr(self.environments.facts, "stack_depth", None)
         layout = Layout.of(self.spaces, self.memory_size if self.stores_memory else 0, depth)
         most_steps = math.ceil(max(self.total_steps, self.progress.steps) / ranks.size)
         capacity = min(self.buffer_size, most_steps + self.train_freq * self.num_envs)
-        longest = getattr(self.environments.probe, "longest_episode", None) or capacity
+        longest = getattr(self.environments.facts, "longest_episode", None) or capacity
         each_one = layout.bytes_per_transition + layout.bytes_per_episode // longest
         require_memory(capacity, each_one * ranks.on_this_machine)
         return Replay(layout, capacity, self.num_envs)
@@ -191,12 +166,10 @@ class OffPolicy(Algorithm):
         settings = {"batch_size": self.own_batch_size, "gamma": self.gamma, "n_step": self.n_step}
         if not (self.her and self.goals):
             return settings
-        where = self.goals.achieved, self.goals.desired
-        return settings | {"hindsight": Hindsight(self.her, replay, *where, self._judge_goals)}
-
-    def _judge_goals(self, *rows: Any) -> Any:
-        assert self.goals is not None and self.environments.training is not None
-        return self.environments.training.on_first(self.goals.outcomes, *rows)
+        goals, on_first = self.goals, cast(EnvBatch, self.environments.training).on_first
+        judges = partial(on_first, goals.relabel), partial(on_first, goals.verify)
+        hindsight = Hindsight(self.her, replay, goals.achieved, goals.desired, *judges)
+        return settings | {"hindsight": hindsight}
 
     @property
     def own_batch_size(self) -> int:
@@ -225,7 +198,7 @@ class OffPolicy(Algorithm):
     def _explore_at(self, obs: Any, memory: torch.Tensor, level: torch.Tensor) -> Any:
         self._traced_level = level
         try:
-            return self.forward(obs, memory, True)
+            return self(obs, memory, True)
         finally:
             del self._traced_level
 

@@ -15,28 +15,29 @@ from torch import Tensor, nn
 
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.vitals import ROWS, Vitals
-from lit_rl.arguments import count, extension, positive, within
-from lit_rl.data.adaptation import FixedPace, Pace
-from lit_rl.data.collector import Collector
-from lit_rl.data.recording import Recording, record
-from lit_rl.data.rollouts import Rollout, RolloutExperience, rows_per_piece
-from lit_rl.envs.vector_batch import VectorBatch
+from lit_rl.envs.batch.vector_batch import VectorBatch
+from lit_rl.experience.collector import Collector
+from lit_rl.experience.recording import Recording, record
+from lit_rl.experience.rollout_size import FixedRolloutSize, RolloutSize
+from lit_rl.experience.rollouts import Rollout, RolloutExperience, rows_per_piece
 from lit_rl.functional.advantages import generalized_advantages
-from lit_rl.messages import UserError
-from lit_rl.named_arrays import each, vector_of
+from lit_rl.graphs.python_state import tensors_only
 from lit_rl.networks.default_encoder import Camera
 from lit_rl.networks.modes import EvalMode
 from lit_rl.networks.normalizer import CLIP, RunningNormalizer
 from lit_rl.networks.stochastic_actors import (
-    GSDE,
     CategoricalActor,
     GaussianActor,
     JointActor,
     StateDependentActor,
     orthogonal_mlp,
 )
-from lit_rl.optim.python_state import tensors_only
-from lit_rl.ranks import Ranks
+from lit_rl.settings.arguments import takes
+from lit_rl.settings.declaration import turned_on
+from lit_rl.settings.learning import OnPolicySettings
+from lit_rl.support.messages import UserError
+from lit_rl.support.named_arrays import each, vector_of
+from lit_rl.support.ranks import Ranks
 
 STEPS_BETWEEN_CHECKS = 4096
 
@@ -59,58 +60,24 @@ class OnPolicy(Algorithm):
         *("one agent", "vectors", "masks"),
         *("bounded", "unbounded", "discrete", "joint"),
     }
+    builds_on_encoders = True
+    _settings: OnPolicySettings
 
-    def __init__(
-        self,
-        *,
-        batch_size: int = 2048,
-        minibatch_size: int = 64,
-        epochs: int = 10,
-        gae_lambda: float = 0.95,
-        normalize_reward: bool = False,
-        initial_std: float = 1.0,
-        gsde: bool | GSDE = False,
-        critic_hidden_sizes: Sequence[int] | None = None,
-        hidden_sizes: Sequence[int] = (64, 64),
-        activation: str = "tanh",
-        eval_every: int = 50_000,
-        log_every: int = 1,
-        **kwargs: Any,
-    ) -> None:
-        """Rollouts.
-
-        Args:
-            batch_size: Steps in each rollout, summed over the environments and rounded up to a
-                multiple of num_envs.
-            minibatch_size: Samples in each Adam step, at most.
-            epochs: Passes that Adam makes over each rollout.
-            gae_lambda: From one-step advantages at 0 to whole returns at 1.
-            normalize_reward: Learn from rewards divided by the running deviation of the
-                discounted return. Logged returns stay the environment's own.
-            initial_std: Where the noise of Box actions starts, with the bounds at -1 and 1.
-            gsde: Explore Box actions with noise that depends on the state and lasts several
-                steps (Raffin et al. 2021).
-            critic_hidden_sizes: Widths of the critics' hidden layers. By default hidden_sizes.
-        """
-        super().__init__(
-            batch_size=batch_size,
-            hidden_sizes=hidden_sizes,
-            activation=activation,
-            eval_every=eval_every,
-            log_every=log_every,
-            **kwargs,
-        )
-        self.minibatch_size = count("minibatch_size", minibatch_size)
-        self.epochs = count("epochs", epochs)
-        self.gae_lambda = within("gae_lambda", gae_lambda, 0, 1)
-        self.gsde = extension("gsde", gsde, GSDE)
-        self.actor = self._make_actor(positive("initial_std", initial_std))
+    @takes(OnPolicySettings)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        settings = self._settings
+        self.minibatch_size = settings.minibatch_size
+        self.epochs = settings.epochs
+        self.gae_lambda = settings.gae_lambda
+        self.gsde = turned_on(settings.gsde)
+        self.actor = self._make_actor(settings.initial_std)
         encoder, size = self.make_front()
-        sizes = size, self.critic_sizes(critic_hidden_sizes), 1
+        sizes = size, self.critic_sizes(settings.critic_hidden_sizes), 1
         self.critic = nn.Sequential(
             encoder, orthogonal_mlp(*sizes, gain=1.0, activation=self.make_activation)
         )
-        self.return_normalizer = RunningNormalizer(()) if normalize_reward else None
+        self.return_normalizer = RunningNormalizer(()) if settings.normalize_reward else None
 
     def make_front(self) -> tuple[nn.Module, int]:
         """A new module for the front of the actor or the critic, and its output's length."""
@@ -135,7 +102,7 @@ class OnPolicy(Algorithm):
         """Learn from a whole rollout, and return scalars to log."""
 
     def act(self, obs: Any, explore: bool) -> Tensor:
-        policy = self.actor.forward(obs)
+        policy = self.actor(obs)
         action: Tensor = policy.sample() if explore else policy.mode()
         return action
 
@@ -163,29 +130,29 @@ class OnPolicy(Algorithm):
     def extension_names(self) -> list[str]:
         return ["gsde"] * bool(self.gsde)
 
-    def work_per_update(self) -> float:
-        return super().work_per_update() * min(1, self.minibatch_size / self.batch_size)
+    def rows_per_step(self) -> int:
+        return min(self.minibatch_size, self.batch_size)
 
-    def make_pace(self) -> Pace:
-        return FixedPace(self.batch_size)
+    def make_rollout_size(self) -> RolloutSize:
+        return FixedRolloutSize(self.batch_size)
 
     def record_policy(self, obs: Any, memory: np.ndarray) -> Recording:
         """How this model explores now, in a form that any process can play."""
         model = self if self.device.type == "cpu" else copy.deepcopy(self).cpu()
         example = (each(lambda rows: torch.tensor(rows[:1]), part) for part in (obs, memory))
         with EvalMode(model), tensors_only(model):
-            return record(partial(model.forward, explore=True), *example)
+            return record(partial(model, explore=True), *example)
 
     def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> RolloutExperience:
-        self.pace, self._vitals = self.make_pace(), Vitals(self)
+        self.rollout_size, self._vitals = self.make_rollout_size(), Vitals(self)
         # A large batch, or convolutions, suit torch better than a recording's NumPy.
         has_cameras = any(isinstance(part, Camera) for part in self.modules())
         return RolloutExperience(
             collector=collector,
             policy=self.exploration_policy,
             record_policy=self.record_policy,
-            noise_lasts=int(self.gsde.resample_every) if self.gsde else 1,
-            pace=self.pace,
+            noise_lasts=self.gsde.resample_every if self.gsde else 1,
+            rollout_size=self.rollout_size,
             progress=self.progress,
             seed=ranks.own_seed(self.seed),  # unlike the environments', the same on a resume
             gamma=self.gamma,
@@ -208,7 +175,7 @@ class OnPolicy(Algorithm):
         metrics = self.update(samples)
         for now, new in zip(self.normalizer.buffers(), later, strict=True):
             now.copy_(new)
-        self.pace.record(episode.score for episode in rollout.episodes)
+        self.rollout_size.record(episode.score for episode in rollout.episodes)
         return {
             **metrics,
             **vitals,

@@ -1,10 +1,10 @@
 """Refusing a task that an algorithm cannot learn, and naming those that can."""
 
-import inspect
 from typing import Any
 
 import lit_rl
-from lit_rl.messages import UserError
+from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
+from lit_rl.support.messages import UserError
 
 NEEDS = {
     "bounded": ("Box actions", ""),
@@ -36,14 +36,7 @@ def refuse_unserved(algorithm: Any, base: type, needs: set[str], task: str) -> N
 
 
 def able_to_serve(base: type, needs: set[str]) -> list[str]:
+    """The names of our subclasses of ``base`` that can learn a task with these needs."""
     needs = needs - {"images"} if "one agent" in needs else needs  # make_encoder sees to them
-    public = {name: getattr(lit_rl, name) for name in lit_rl.__all__}
-    return sorted(
-        name for name, cls in public.items() if cls in _ours(base) and needs <= cls.serves
-    )
-
-
-def _ours(base: Any) -> set[Any]:
-    found = {cls for child in base.__subclasses__() for cls in _ours(child)}
-    is_ours = base.__module__.startswith("lit_rl.") and not inspect.isabstract(base)
-    return found | {base} if is_ours else found
+    models = {name: getattr(lit_rl, name) for name in sorted(SETTINGS_BY_NAME)}
+    return [name for name, cls in models.items() if issubclass(cls, base) and needs <= cls.serves]

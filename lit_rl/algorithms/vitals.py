@@ -5,11 +5,11 @@ from typing import Any
 import torch
 
 from lit_rl.algorithms.base import Algorithm
-from lit_rl.messages import first_line, say
-from lit_rl.named_arrays import arrays_of, rows_in
 from lit_rl.networks.dormancy import dormant_share, hidden_layers_of, rows_agree
 from lit_rl.networks.modes import EvalMode
-from lit_rl.seeding import globals_untouched
+from lit_rl.support.messages import first_line, say
+from lit_rl.support.named_arrays import arrays_of, rows_in
+from lit_rl.support.seeding import globals_untouched
 
 ROWS = 256
 CHECKS_BEFORE_WARNING = 2

@@ -1,32 +1,28 @@
-"""``init_from``: an earlier run's weights and normalisers, at the start of a new one."""
+"""Starting from an earlier run's weights: by ``init_from`` in a new run, or by a resume."""
 
-from abc import ABCMeta
 from typing import Any
 
-from torch import nn
+from lightning import LightningModule
 
-from lit_rl.checkpoints.format import KEY, read_checkpoint
-from lit_rl.messages import UserError
-
-
-class FinishesBuilding(ABCMeta):
-    """Calls ``finish_building`` after the outermost constructor, when all the networks exist."""
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        model = super().__call__(*args, **kwargs)
-        model.finish_building()
-        return model
+from lit_rl.settings.arguments import arguments_of, defaults_of
+from lit_rl.settings.declaration import names_where
+from lit_rl.storage.checkpoints import KEY, read_checkpoint
+from lit_rl.support.messages import UserError
 
 
-def take_weights(model: nn.Module, path: str) -> dict[str, Any]:
-    """Returns the checkpoint's header."""
+def take_weights(model: LightningModule, path: str) -> dict[str, Any]:
+    """Load a checkpoint's weights, and return its header.
+
+    Where an argument that ``initializes`` a weight was chosen anew, that keeps its fresh value.
+    """
     try:
         checkpoint = read_checkpoint(path)
     except UserError as error:
         raise UserError(f"init_from: {error}") from None
+    weights, fresh = checkpoint["state_dict"], model.state_dict()
     saved, own = (
         {name: list(getattr(value, "shape", ())) for name, value in state.items()}
-        for state in (checkpoint["state_dict"], model.state_dict())
+        for state in (weights, fresh)
     )
     for name in {**own, **saved}:
         if saved.get(name) != own.get(name):
@@ -35,6 +31,43 @@ def take_weights(model: nn.Module, path: str) -> dict[str, Any]:
                 f"{saved.get(name, 'absent')}, and here it is {own.get(name, 'absent')}. Keep the "
                 "algorithm, its sizes and extensions, normalize_obs and the spaces' shapes."
             )
-    model.load_state_dict(checkpoint["state_dict"])
+    require_same_activation(model, checkpoint)
+    for name, declared in arguments_of(type(model)).items():
+        if declared.is_skipped_by_init_from and is_chosen_anew(model, checkpoint, name):
+            raise UserError(
+                f"{name} can have no effect with init_from, which starts where that "
+                "schedule ends. Leave it out, or as the checkpoint has it."
+            )
+        if (weight := declared.initializes) in fresh and is_chosen_anew(model, checkpoint, name):
+            weights[weight] = fresh[weight]
+    model.load_state_dict(weights)
     header: dict[str, Any] = checkpoint[KEY]
     return header
+
+
+def refuse_new_beginnings(model: LightningModule, checkpoint: dict[str, Any]) -> None:
+    """Refuse what would only count at the start of a run, for a model that resumes one."""
+    require_same_activation(model, checkpoint)
+    for name in ["init_from", *names_where(arguments_of(type(model)), lambda one: one.initializes)]:
+        if is_chosen_anew(model, checkpoint, name):
+            raise UserError(
+                f"{name} counts only when a run begins, and this one has begun. "
+                "Leave it out, or start a new run with init_from in place of ckpt_path."
+            )
+
+
+def is_chosen_anew(model: LightningModule, checkpoint: dict[str, Any], argument: str) -> bool:
+    """Whether it is neither the default nor what the checkpoint's run had."""
+    default = defaults_of(arguments_of(type(model))).get(argument)
+    saved = checkpoint.get("hyper_parameters", {}).get(argument, default)
+    return model.hparams.get(argument, default) not in (default, saved)
+
+
+def require_same_activation(model: LightningModule, checkpoint: dict[str, Any]) -> None:
+    """The weights would load under another, and mean nothing."""
+    now = model.hparams.get("activation")
+    if now and now != (saved := checkpoint.get("hyper_parameters", {}).get("activation", now)):
+        raise UserError(
+            f"The checkpoint's weights were learned with activation {saved}, and mean nothing "
+            f"with {now}. Keep activation {saved}, or start without them."
+        )

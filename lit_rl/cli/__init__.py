@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from lit_rl.cli.help import RUN_COMMANDS
 from lit_rl.cli.resolve import resolve
-from lit_rl.messages import UserError, did_you_mean
+from lit_rl.support.messages import UserError, did_you_mean
 
 COMMANDS = {
     **RUN_COMMANDS,

@@ -1,37 +1,33 @@
 """``check``: try an environment."""
 
-from typing import Any
-
-from lit_rl.arguments import parameters_of, refuse_unknown
 from lit_rl.cli import COMMANDS
-from lit_rl.cli.resolve import model_or_outline, model_settings
-from lit_rl.imports import import_path
-from lit_rl.messages import say
-from lit_rl.runs import outlines
+from lit_rl.cli.models import described, find_model
+from lit_rl.cli.resolve import model_settings
+from lit_rl.settings.arguments import refuse_unknown
+from lit_rl.settings.declaration import declared_in
+from lit_rl.settings.learning import AlgorithmSettings
+from lit_rl.settings.task import TaskSettings
+from lit_rl.support.messages import say
+
+NAMES = [*declared_in(TaskSettings), "eval_episodes"]
 
 
 def main(args: list[str]) -> None:
-    tasked = outlines.outline("lit_rl.algorithms.tasked", "Tasked")
-    general = parameters_of(outlines.outline("lit_rl.algorithms.module", "LearningModule"))
-    names = [name for name in parameters_of(tasked) if name not in (*general, "init_from")]
-    names += ["eval_episodes"]
     if {"-h", "--help"} & set(args):
         say(f"usage: lit-rl check --model.env ID [--FLAG VALUE ...]\n\n{COMMANDS['check']}\n")
         say("Takes --config, --model NAME to ask about one algorithm, and as fit does:")
-        return say("\n".join(f"  --model.{name}" for name in names))
-    settings, flagged = model_settings(args)
-    algorithm: Any = settings.pop("class_path", None)
-    if algorithm:
-        refuse_unknown("The model", settings, parameters_of(cls := model_or_outline(algorithm)))
+        return say("\n".join(f"  --model.{name}" for name in NAMES))
+    given, flagged = model_settings(args)
+    if model := (name := given.pop("class_path", None)) and described(name):
+        refuse_unknown("The model", given, model.arguments)
     else:
-        refuse_unknown("check", flagged, names)
+        refuse_unknown("check", flagged, NAMES)
 
-    from lit_rl.cli.resolve import find_model
-    from lit_rl.experiments.checkup import Unlearning, findings  # --help needs no torch
+    from lit_rl.experiments.checkup import Checkup  # --help needs no torch
 
-    if algorithm:
-        model = find_model(import_path(cls))(**settings)
+    if model:
+        checkup = Checkup.of_model(find_model(model.class_path)(**given))
     else:
-        model = Unlearning(**{name: settings[name] for name in names if name in settings})
-    for subject, text in findings(model):
+        checkup = Checkup.of_task(AlgorithmSettings(**{k: given[k] for k in NAMES if k in given}))
+    for subject, text in checkup.findings():
         say(f"{subject:<18}{text}")

@@ -1,7 +1,6 @@
 """Finding and reading configuration files, however an editor saved them."""
 
 import os
-import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -10,27 +9,18 @@ import webencodings
 import yaml
 
 import lit_rl
-from lit_rl.messages import UserError, did_you_mean, first_line
-from lit_rl.runs.bounded import TooLarge, check_yaml, read_bytes
+from lit_rl.settings.yaml_text import Loader
+from lit_rl.storage.bounded import TooLarge, check_yaml, read_bytes
+from lit_rl.support.messages import UserError, did_you_mean, first_line
 
 SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class _Loader(yaml.SafeLoader):
-    """Also reads ``1e6`` and ``3e-4`` as numbers, which YAML 1.1 does not."""
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"^[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)[eE][-+]?\d+$"),
-    list("-+0123456789."),
-)
+NULLS = ("null", "Null", "NULL", "~")
 
 
 def parse_yaml(text: str, source: str) -> Any:
     try:
         check_yaml(text, source)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, Loader)
     except TooLarge:
         raise
     except (yaml.YAMLError, ValueError, AttributeError, LookupError) as error:  # or a misused tag
@@ -54,11 +44,25 @@ def parse_flag(text: str, flag: str) -> Any:
     try:
         if flag.startswith("trainer") and text.endswith(SUFFIXES) and os.path.isfile(text):
             parse_yaml(_read(Path(text)), text)
-        return parse_yaml(text, f"--{flag}")
+        value = parse_yaml(text, f"--{flag}")
     except TooLarge:
         raise
     except UserError:
         return text  # plain text need not be YAML
+    if type(value) is int and text.isdecimal():
+        return int(text)  # YAML would take 010 for 8
+    return text if _is_plain_text(text, value) else value
+
+
+def is_quoted(text: str) -> bool:
+    return len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+
+
+def _is_plain_text(text: str, parsed: Any) -> bool:
+    """YAML would cut ``a #1`` short, and see a comment in ``#fff`` and a mapping in ``{name}``."""
+    if isinstance(parsed, dict) and parsed and all(item is None for item in parsed.values()):
+        return not any(null in text for null in NULLS)
+    return text not in NULLS if parsed is None else isinstance(parsed, str) and not is_quoted(text)
 
 
 def presets() -> dict[str, Path]:
@@ -77,6 +81,8 @@ def read_config(name: str) -> dict[str, Any]:
         raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     if not isinstance(config, dict):
         raise UserError(f"{name} must hold a mapping with keys such as model and trainer.")
+    if isinstance(config.get("name"), int | float):  # as it is spelt: 007, 3e-4, 12:30 or no
+        config["name"] = yaml.load(text, yaml.BaseLoader).get("name", str(config["name"]))
     return config
 
 

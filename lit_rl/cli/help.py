@@ -1,19 +1,18 @@
-"""``--help`` of ``fit``, ``validate`` and ``test``, from the constructors' docstrings.
+"""``--help`` of ``fit``, ``validate`` and ``test``, from the arguments' declarations.
 
 jsonargparse's own needs torch imported, and shows one algorithm at a time.
 """
 
-import dataclasses
-import inspect
 import json
 import re
 import textwrap
 from collections.abc import Iterable
 
-import docstring_parser
-
-from lit_rl.arguments import parameters_of, settings_classes
-from lit_rl.runs import outlines
+from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
+from lit_rl.cli.models import described
+from lit_rl.cli.trainer_arguments import trainer_arguments
+from lit_rl.settings.arguments import Arguments
+from lit_rl.settings.declaration import REQUIRED, declared_in
 
 WIDTH = 100
 RUN_COMMANDS = {
@@ -35,7 +34,7 @@ OPTIONS = {
     "extensions.",
     "ckpt_path": "A checkpoint, whose settings apply unless you give others; or best or last, of "
     "the newest run with the settings that you give.",
-    "weights_only": "Lightning's flag. Checkpoints are always loaded weights-only.",
+    "weights_only": "Lightning's flag. Loading is always weights-only, and false is refused.",
     "verbose": "For validate and test: false leaves out the table of results.",
 }
 TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False}
@@ -45,36 +44,22 @@ def command_help(command: str) -> str:
     lines = [f"usage: lit-rl {command} [--FLAG VALUE ...]", "", RUN_COMMANDS[command], ""]
     lines += ["Options:", *(_entry(f"--{name}", text) for name, text in OPTIONS.items())]
     lines += ["", "Arguments of Lightning's Trainer:"]
-    for flag, text, default in _arguments(outlines.trainer(), "--trainer"):
+    for flag, text, default in _arguments(trainer_arguments(), "--trainer"):
         if (name := flag.removeprefix("--trainer.")) in TRAINER_DEFAULTS:
             default = json.dumps(TRAINER_DEFAULTS[name])
         text = re.sub(r" ?Default: ``.*?``\.?", "", text)  # Lightning's, which may not be ours
         lines.append(_entry(flag, f"{text} (default: {default})"))
-    return "\n".join([*lines, "", describe(outlines.algorithms().values())])
+    return "\n".join([*lines, "", describe(SETTINGS_BY_NAME)])
 
 
-def _explanations(cls: type) -> dict[str, str]:
-    """Each argument's text, from the nearest class that explains it."""
-    found: dict[str, str] = {}
-    for owner in cls.__mro__:
-        source = owner if dataclasses.is_dataclass(owner) else vars(owner).get("__init__")
-        if source is not None and source.__doc__ and owner is not object:
-            for parameter in docstring_parser.parse(source.__doc__).params:
-                found.setdefault(
-                    parameter.arg_name, " ".join((parameter.description or "").split())
-                )
-    return found
-
-
-def describe(models: Iterable[type]) -> str:
+def describe(names: Iterable[str]) -> str:
     """Arguments grouped by the algorithms that take them, with each one's defaults."""
     defaults: dict[tuple[str, str], dict[str, str]] = {}
     lines = ["Algorithms (--model NAME; --model.help NAME shows one alone):"]
-    for cls in models:
-        summary = (cls.__doc__ or "").partition("\n")[0]
-        lines.append(f"  {cls.__name__:<17}{summary}")
-        for flag, text, default in _arguments(cls, "--model"):
-            defaults.setdefault((flag, text), {})[cls.__name__] = default
+    for model in map(described, names):
+        lines.append(f"  {model.name:<17}{model.summary}")
+        for flag, text, default in _arguments(model.arguments, "--model"):
+            defaults.setdefault((flag, text), {})[model.name] = default
     groups: dict[str, list[str]] = {}
     for (flag, text), by_model in defaults.items():
         each = "; ".join(f"{name} {default}" for name, default in by_model.items())
@@ -90,11 +75,13 @@ def _entry(flag: str, text: str) -> str:
     return f"  {flag}\n{textwrap.indent(textwrap.fill(text, WIDTH - 6), ' ' * 6)}"
 
 
-def _arguments(cls: type, prefix: str) -> Iterable[tuple[str, str, str]]:
-    texts = _explanations(cls)
-    for name, parameter in parameters_of(cls).items():
-        required = parameter.default is inspect.Parameter.empty
-        default = "required" if required else json.dumps(parameter.default, default=str)
-        yield f"{prefix}.{name}", texts.get(name, ""), default
-        for settings in settings_classes(parameter):
-            yield from _arguments(settings, f"{prefix}.{name}")
+def _arguments(arguments: Arguments, prefix: str) -> Iterable[tuple[str, str, str]]:
+    """Each flag with its help and its default."""
+    for name, declared in arguments.items():
+        is_required = declared.default is REQUIRED
+        default = "required" if is_required else json.dumps(declared.default, default=str)
+        has_limit = declared.at_most and float not in declared.kinds
+        limit = f" At most {declared.at_most:,}." if has_limit else ""
+        yield f"{prefix}.{name}", declared.help + limit, default
+        if declared.extension:
+            yield from _arguments(declared_in(declared.extension), f"{prefix}.{name}")

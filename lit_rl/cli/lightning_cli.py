@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -13,17 +14,26 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 
+from lit_rl.algorithms.hyperparameters import call_constructor
 from lit_rl.algorithms.module import LearningModule
-from lit_rl.arguments import count, within
+from lit_rl.cli import verbatim
 from lit_rl.cli.help import RUN_COMMANDS, TRAINER_DEFAULTS
-from lit_rl.cli.recipes import RECIPES
-from lit_rl.cli.resolve import find_model
-from lit_rl.driver.refusals import PRECISIONS, refuse_settings
+from lit_rl.cli.models import find_model
+from lit_rl.cli.resolve import FOUND_BY_SETTINGS, TEXTS
+from lit_rl.cli.unhonoured import refuse_for_a_resume
+from lit_rl.driver.lightning.refusals import PRECISIONS, refuse_settings
 from lit_rl.integration.cli import AdaptableCLI
-from lit_rl.messages import UserError, say
-from lit_rl.runs.folder import DEFAULT_ROOT
-from lit_rl.runs.launch import Launch
-from lit_rl.seeding import SEED_RANGE
+from lit_rl.settings.arguments import arguments_of
+from lit_rl.settings.checks import count
+from lit_rl.settings.declaration import names_where
+from lit_rl.settings.stored_forms import from_stored, to_stored
+from lit_rl.settings.yaml_text import as_document
+from lit_rl.storage.checkpoints import read_checkpoint
+from lit_rl.storage.folder import DEFAULT_ROOT
+from lit_rl.storage.identity import same_setting
+from lit_rl.storage.launch import Launch
+from lit_rl.support.messages import UserError, say
+from lit_rl.support.seeding import SEED_RANGE
 
 CHATTER = re.compile(r"[GTH]PU available: False|Restor(ing|ed all) states|Loaded model weights")
 EXPECTED = {
@@ -38,17 +48,21 @@ EXPECTED = {
 
 
 class Parser(LightningArgumentParser):
-    recipes: Mapping[str, Any] = {}
-    """The model's arguments that name classes. Shown a class_path, jsonargparse would import it
-    unchecked, and fail on a short name such as AdamW. So they go round the parsing."""
+    apart: Mapping[str, Any] = {}
+    """The settings that went round the parsing, in their stored forms. See ``verbatim``."""
 
     def dump(self, *args: Any, **kwargs: Any) -> str:
         text: str = super().dump(*args, **kwargs)
-        if not self.recipes:
+        if not self.apart:
             return text
         config = yaml.safe_load(text)
-        config["model"].setdefault("init_args", {}).update(self.recipes)
-        return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        arguments = config["model"].pop("init_args", {}) | self.apart["model"]
+        if kwargs.get("skip_default"):
+            arguments = {k: v for k, v in arguments.items() if k not in self.apart["at_default"]}
+        config["model"] |= {"init_args": arguments} if arguments else {}
+        config |= {name: value for name, value in self.apart.items() if name in TEXTS}
+        # In another encoding, what is printed could not be read again as a config file.
+        return as_document(config, only_ascii=sys.stdout.encoding not in ("utf-8", "UTF-8"))
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """In place of the usage and a tree of Union subtypes: the key, the value, what would do."""
@@ -92,30 +106,27 @@ class RunCLI(AdaptableCLI):
         parser.add_lightning_class_args(LearningModule, "model", subclass_mode=True)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        others, recipes = [], {}
-        for arg in self._args:
-            name, _, text = arg.removeprefix("--model.").partition("=")
-            if name in RECIPES and text.startswith("{"):
-                recipes[name] = yaml.safe_load(text)
-            else:
-                others.append(arg)
-        self._recipes = cast(Parser, self.parser_of(others[0])).recipes = recipes
-        self.config = parser.parse_args(others)
+        (text,) = (arg for arg in self._args if arg.startswith(verbatim.FLAG))
+        apart = yaml.safe_load(text.removeprefix(verbatim.FLAG))
+        command = self._args[0]
+        cast(Parser, self.parser_of(command)).apart = apart
+        self.config = parser.parse_args([arg for arg in self._args if arg is not text])
+        self.config[command].name = apart.get("name")
+        self.config[command].ckpt_path = apart.get("ckpt_path")
+        self._verbatim = from_stored(apart["model"])
 
     def seed(self) -> None:
         seed = self.config[self.subcommand].seed_everything
         if isinstance(seed, bool):  # Lightning's "random" seed is always 0
             seed = secrets.randbelow(SEED_RANGE)
-        within("seed_everything", count("seed_everything", seed, 0), 0, SEED_RANGE - 1)
+        count("seed_everything", seed, 0, SEED_RANGE - 1)
         seed_everything(seed, verbose=False)
 
     def instantiate_classes(self) -> None:
         settings = self.config[self.subcommand]
         parser = self.parser_of(self.subcommand)
         changed = yaml.safe_load(parser.dump(settings, skip_default=True)).get("trainer", {})
-        # Built here, since jsonargparse would bury a refusal in its own error.
-        arguments = settings.model.init_args.as_dict() | self._recipes
-        self.model = find_model(settings.model.class_path)(**arguments)
+        self.model = self._build_model(settings.model)
         others = self.config.clone()
         others[self.subcommand].model = None
         self.config_init, self.datamodule = self.parser.instantiate(others), None
@@ -128,6 +139,23 @@ class RunCLI(AdaptableCLI):
             raise UserError(f"trainer: {error}") from error
         # Now, before Lightning starts a process for each device.
         refuse_settings(self.trainer, self.model.obstacle_to_ranks())
+
+    def _build_model(self, parsed: Any) -> Any:
+        """Not by jsonargparse, which would bury a refusal in its own error."""
+        cls = find_model(parsed.class_path)
+        own = names_where(arguments_of(cls), lambda declared: declared.is_users)
+        arguments = {k: v for k, v in parsed.init_args.as_dict().items() if k in own}
+        model = call_constructor(cls, arguments | self._verbatim)
+        for name in self._verbatim.keys() - parsed.init_args.as_dict().keys():
+            if not same_setting(to_stored(self._verbatim[name]), to_stored(model.hparams[name])):
+                say(f"{cls.__name__} sets {name} itself, to {model.hparams[name]!r}.")
+        return model
+
+    def before_fit(self) -> None:
+        settings = self.config[self.subcommand]
+        if settings.ckpt_path and settings.ckpt_path not in FOUND_BY_SETTINGS:
+            checkpoint = read_checkpoint(path := Path(settings.ckpt_path).expanduser())
+            refuse_for_a_resume(checkpoint, path, settings, to_stored(self.model.hparams))
 
     def before_validate(self) -> None:
         if not self.config[self.subcommand].ckpt_path:

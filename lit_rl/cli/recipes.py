@@ -7,9 +7,8 @@ a checkpoint can hold them.
 from dataclasses import dataclass, field
 from typing import Any
 
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 
-RECIPES = ("optimizer", "lr_scheduler", "encoder")
 DEFAULT_CLASSES = {"optimizer": "Adam"}
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from lit_rl.cli import COMMANDS
-from lit_rl.messages import say
+from lit_rl.support.messages import say
 
 
 def main(args: list[str]) -> None:

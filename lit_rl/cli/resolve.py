@@ -4,55 +4,29 @@ The model's class goes first, then the checkpoint's settings, then the user's ow
 Names are checked here, since jsonargparse offers no nearest one and would first need torch.
 """
 
-import dataclasses
-import inspect
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-import lit_rl
-from lit_rl.arguments import NAMING_CODE, parameters_of, refuse_unknown, settings_classes
-from lit_rl.cli.config_files import SUFFIXES, parse_flag, read_config
+from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
+from lit_rl.cli import verbatim
+from lit_rl.cli.config_files import SUFFIXES, is_quoted, parse_flag, read_config
 from lit_rl.cli.help import OPTIONS, command_help, describe
-from lit_rl.cli.recipes import RECIPES, Recipe
-from lit_rl.imports import import_object, import_path
-from lit_rl.messages import UserError, did_you_mean
-from lit_rl.runs import outlines
+from lit_rl.cli.models import Described, described, given_class
+from lit_rl.cli.trainer_arguments import trainer_arguments
+from lit_rl.settings.arguments import Arguments, defaults_of, refuse_unknown
+from lit_rl.settings.common import COMMON
+from lit_rl.settings.declaration import declared_in
+from lit_rl.settings.stored_forms import from_stored, simplified, to_stored
+from lit_rl.settings.yaml_text import as_line
+from lit_rl.support.messages import UserError, did_you_mean
 
 TRAINER_COUNTS = ("max_steps", "min_steps", "max_epochs", "min_epochs", "log_every_n_steps")
-PASSED_AS_GIVEN = (*NAMING_CODE, "env_kwargs", "eval_env_kwargs")
+FOUND_BY_SETTINGS = ("best", "last")
+TEXTS = ("name", "ckpt_path")
 
 Option = tuple[str, Any]
 """A flag without its dashes, and its text; for ``config``, the mapping that it holds."""
-
-
-def public_models() -> dict[str, Any]:
-    return {name: getattr(lit_rl, name) for name in outlines.algorithms()}
-
-
-def find_model(class_path: str) -> Any:
-    from lit_rl.algorithms.module import LearningModule
-
-    cls = import_object(class_path, "model")
-    if not (isinstance(cls, type) and issubclass(cls, LearningModule)) or inspect.isabstract(cls):
-        raise UserError(f"model: {class_path} is not a complete lit_rl algorithm.")
-    return cls
-
-
-def model_or_outline(name: str) -> Any:
-    """The outline of one of ours, which tells its arguments without importing torch."""
-    models = outlines.algorithms()
-    for known, cls in models.items():
-        if name.lower() == known.lower() or name == import_path(cls):
-            return cls
-    if "." in name.strip(".") or ":" in name:
-        return find_model(name)
-    raise UserError(
-        f"There is no algorithm '{name}'.{did_you_mean(name, models)} "
-        f"Choose from {', '.join(models)}, or give your own as my_module.MyAlgorithm."
-    )
 
 
 def resolve(command: str, args: list[str]) -> list[str]:
@@ -62,51 +36,100 @@ def resolve(command: str, args: list[str]) -> list[str]:
     options = _split(args)
     for flag, value in options:
         if flag == "model.help":
-            print(describe([model_or_outline(value)] if value else outlines.algorithms().values()))
+            print(describe([value] if value else SETTINGS_BY_NAME))
             raise SystemExit(0)
-    checkpoint = _last(options, "ckpt_path")
-    if checkpoint and checkpoint not in ("best", "last"):  # those are found by the settings
-        from lit_rl.cli.saved_settings import saved_config
+    checkpoint, class_name = _last(options, "ckpt_path"), _last(options, "model.class_path")
+    if _flags(options).get("weights_only") is False:
+        raise UserError("weights_only cannot be false: a checkpoint never runs code. Leave it out.")
+    if checkpoint and checkpoint not in FOUND_BY_SETTINGS:
+        from lit_rl.cli.saved_settings import SavedSettings
+        from lit_rl.cli.unhonoured import refuse_for_scoring
 
-        saved = saved_config(command, Path(str(checkpoint)), partial(_is_given, options))
-        options.insert(0, ("config", saved))
-    if not (class_name := _last(options, "model.class_path")):
-        _check_top_level([flag.partition(".")[0] for flag, _ in options], object)
+        path = Path(str(checkpoint)).expanduser()
+        saved = SavedSettings(path, [command, *args], partial(_is_given, options.copy()))
+        cls = given_class(str(class_name)) if class_name else saved.model_class()
+        class_name = class_name or saved.checkpoint["lit_rl"]["class_path"]
+        if command != "fit":
+            refuse_for_scoring(command, saved.checkpoint, path, _flags(options))
+        options.insert(0, ("config", config := saved.config(cls)))
+        if _last(options, "model.image_layout") == "auto":  # which is as the checkpoint has it
+            layout = config["model"].get("image_layout", "auto")
+            options.append(("config", {"model": {"image_layout": layout}}))
+    if not class_name:
+        _check_top_level([flag.partition(".")[0] for flag, _ in options], {})
         if any(flag == "config" for flag, _ in options):
             raise UserError(
                 "The config names no algorithm. Set model.class_path, or add --model SAC."
             )
         raise UserError("Say what to run: --config FILE, --model SAC, or --ckpt_path FILE.")
-    cls = model_or_outline(str(class_name))
-    resolved = [f"--model={import_path(cls)}"]
-    for flag, value in _with_whole_recipes(options):
+    model = described(str(class_name))
+    return [f"--model={model.class_path}", *_for_the_parser(options, model)]
+
+
+def _for_the_parser(options: list[Option], model: Described) -> list[str]:
+    arguments, resolved = verbatim.ModelArguments(model.arguments), []
+    for flag, value in options:
+        section, _, key = flag.partition(".")
         if flag == "config":
-            value = yaml.safe_dump(_clean_config(value, cls), default_flow_style=True)
-        elif flag == "model.class_path":
+            given = {k: v for k, v in value.get("model", {}).items() if k != "class_path"}
+            for name, item in given.items():
+                _refuse_unknown_keys(name, item, model)
+                arguments.set(name, item)
+            given = {k: v for k, v in given.items() if arguments.is_for_the_parser(k)}
+            config = {name: item for name, item in value.items() if name not in TEXTS}
+            value = as_line(_clean_config(config | {"model": given}, model))
+        elif flag in (*TEXTS, "model.class_path"):
             continue
         else:
-            value = _clean_flag(flag, value, cls)
+            if section == "model" and value is not None:
+                _refuse_unknown_keys(key, from_stored(parse_flag(value, flag)), model)
+                arguments.set_from_flag(key, value)
+                if not arguments.is_for_the_parser(key):
+                    continue
+            value = _clean_flag(flag, value, model)
         resolved.append(f"--{flag}" if value is None else f"--{flag}={value}")
-    return resolved
+    texts = {name: str(text) for name in TEXTS if (text := _last(options, name))}
+    kept, defaults = to_stored(arguments.verbatim()), defaults_of(model.arguments)
+    values = to_stored(arguments.all()) | kept
+    at_default = [name for name, usual in defaults.items() if values.get(name, usual) == usual]
+    apart = {**texts, "model": kept, "at_default": at_default}
+    return [verbatim.FLAG + as_line(apart), *resolved]
 
 
-def model_settings(args: list[str]) -> tuple[dict[str, Any], set[str]]:
-    """The model's arguments without LightningCLI, and the names of those given as flags."""
-    settings: dict[str, Any] = {}
-    flagged = set()
-    for flag, value in _split(args):
-        section, *path = flag.split(".")
+def named_in(args: list[str]) -> tuple[str | None, set[str]]:
+    """The algorithm that these flags and files name, and the arguments that they set."""
+    options, keys = _split(args), list[str]()
+    for flag, value in options:
+        keys += value.get("model", {}) if flag == "config" else [flag.removeprefix("model.")]
+    names = {key.removesuffix("+").partition(".")[0] for key in keys}
+    return _last(options, "model.class_path"), names - {"class_path"}
+
+
+def gives_whole(args: list[str], key: str) -> bool:
+    return _is_given(_split(args), key)
+
+
+def model_settings(
+    args: list[str], below: dict[str, Any] | None = None
+) -> tuple[dict[str, Any], set[str]]:
+    """The model's arguments without LightningCLI, and the names of those given as flags.
+
+    They are laid over the arguments ``below``.
+    """
+    options: list[Option] = [("config", {"model": below or {}}), *_split(args)]
+    class_path, flagged = _last(options, "model.class_path"), set()
+    arguments = verbatim.ModelArguments(described(class_path).arguments if class_path else COMMON)
+    for flag, value in options:
+        section, _, key = flag.partition(".")
         if flag == "config":
-            settings |= value.get("model", {})
-        elif section == "model" and path:
-            flagged.add(path[0])
-            holder = settings
-            for key in path[:-1]:
-                holder[key] = holder = _mapping(key, holder.get(key))
-            holder[path[-1]] = parse_flag(value, flag)
+            for name, item in value.get("model", {}).items():
+                arguments.set(name, item)
+        elif section == "model" and key:
+            flagged.add(key.removesuffix("+").partition(".")[0])
+            arguments.set_from_flag(key, value)
         else:
             raise UserError(f"There is no option '{flag}' here. Use --model.NAME or --config.")
-    return settings, flagged
+    return arguments.all(), flagged
 
 
 def _split(args: list[str]) -> list[Option]:
@@ -116,8 +139,8 @@ def _split(args: list[str]) -> list[Option]:
         arg = remaining.pop()
         if not arg.startswith("--"):
             raise UserError(
-                f"'{arg}' belongs to no option. Write a list as '[64, 64]', and quote a value "
-                "that has spaces."
+                f"'{arg}' belongs to no option. Name an environment with --model.env, write a list "
+                "as '[64, 64]', and quote a value that has spaces."
             )
         flag, equals, text = arg[2:].partition("=")
         value = text if equals else None
@@ -131,12 +154,22 @@ def _split(args: list[str]) -> list[Option]:
 
 def _as_option(flag: str, value: Any) -> Option:
     if flag == "config":
-        return flag, _nested(read_config(value))
+        return flag, _as_given(_nested(read_config(value)))
     if flag in ("model", "trainer") and (value.startswith("{") or value.endswith(SUFFIXES)):
-        return "config", _nested({flag: read_config(value)})
+        return "config", _as_given(_nested({flag: read_config(value)}))
     if flag == "model":
         return "model.class_path", value
+    if flag in TEXTS:
+        parsed = parse_flag(value, flag)
+        return flag, parsed if parsed is None or is_quoted(value) else value
     return flag.replace("model.init_args.", "model."), value
+
+
+def _as_given(config: dict[str, Any]) -> dict[str, Any]:
+    """With the tuples, arrays and paths that a run's config.yaml holds in their stored forms."""
+    if "model" in config:
+        config["model"] = {key: from_stored(value) for key, value in config["model"].items()}
+    return config
 
 
 def _nested(config: dict[Any, Any]) -> dict[str, Any]:
@@ -168,71 +201,52 @@ def _last(options: list[Option], key: str) -> Any:
     section, _, name = key.rpartition(".")
     for flag, value in reversed(options):
         if flag == key:
-            return None if value == "null" else value
+            return None if value == "null" and key not in TEXTS else value
+        if flag == "config" and key in TEXTS and key in value:
+            return value[key]
         if flag == "config" and (found := (value.get(section, {}) if section else value).get(name)):
             return found
     return None
 
 
+def _flags(options: list[Option]) -> dict[str, Any]:
+    """The values of the flags outside the model, without what files say."""
+    return {
+        flag: text if flag in TEXTS or text is None else _whole(parse_flag(text, flag))
+        for flag, text in options
+        if flag.partition(".")[0] not in ("config", "model")
+    }
+
+
 def _is_given(options: list[Option], key: str) -> bool:
+    """Whether the user gives the whole of a setting."""
     section, _, name = key.partition(".")
     return any(f == key or (f == "config" and name in v.get(section, {})) for f, v in options)
 
 
-def _with_whole_recipes(options: list[Option]) -> list[Option]:
-    """All that is said of the optimizer, the scheduler and the encoder becomes one flag each."""
-    recipes: dict[str, Recipe] = {}
-
-    def taken(key: str, value: Any) -> bool:
-        name, _, rest = key.partition(".")
-        if name in RECIPES:
-            recipes.setdefault(name, Recipe(name)).set(rest, value)
-        return name in RECIPES
-
-    others: list[Option] = []
-    for flag, value in options:
-        section, _, key = flag.partition(".")
-        if flag == "config" and "model" in value:
-            model = {key: item for key, item in value["model"].items() if not taken(key, item)}
-            others.append((flag, {**value, "model": model}))
-        elif section != "model" or not taken(key, value and parse_flag(value, flag)):
-            others.append((flag, value))
-    for name, recipe in recipes.items():
-        value = recipe.value()
-        others.append((f"model.{name}", value if isinstance(value, str) else _as_text(value)))
-    return others
-
-
-def _clean_config(config: dict[str, Any], cls: type) -> dict[str, Any]:
-    _check_top_level(config, cls)
+def _clean_config(config: dict[str, Any], model: Described) -> dict[str, Any]:
+    _check_top_level(config, model.arguments)
     cleaned = dict(config)
     for section in {"model", "trainer"} & set(config):
-        given = {key: value for key, value in config[section].items() if key != "class_path"}
-        cleaned[section] = {key: _clean_value(section, key, given[key], cls) for key in given}
-    cleaned["model"] = {"class_path": import_path(cls), "init_args": cleaned.get("model", {})}
-    if isinstance(config.get("name"), int | float):
-        cleaned["name"] = str(config["name"])
-    return cleaned
+        cleaned[section] = {k: _clean_value(section, k, v) for k, v in config[section].items()}
+    return cleaned | {"model": {"class_path": model.class_path, "init_args": cleaned["model"]}}
 
 
-def _clean_flag(flag: str, text: str | None, cls: type) -> str | None:
+def _clean_flag(flag: str, text: str | None, model: Described) -> str | None:
     section, _, key = flag.partition(".")
-    _check_top_level([section], cls)
+    _check_top_level([section], model.arguments)
     value = text and parse_flag(text, flag)
     if not key or text is None or key.endswith("help"):
         return text
-    cleaned = _clean_value(section, key, value, cls)
-    unchanged = repr(cleaned) == repr(value)
-    return text if unchanged else _as_text(cleaned)
+    cleaned = _clean_value(section, key, from_stored(value))
+    if isinstance(cleaned, str):
+        return cleaned
+    return text if repr(cleaned) == repr(value) else as_line(cleaned)
 
 
-def _as_text(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True).strip()[1:-1]
-
-
-def _check_top_level(keys: Any, cls: type) -> None:
-    in_sections = [f"model.{name}" for name in parameters_of(cls)]
-    in_sections += [f"trainer.{name}" for name in parameters_of(outlines.trainer())]
+def _check_top_level(keys: Any, arguments: Arguments) -> None:
+    in_sections = [f"model.{name}" for name in arguments]
+    in_sections += [f"trainer.{name}" for name in trainer_arguments()]
     for key in keys:
         if key not in OPTIONS:
             exact = [name for name in in_sections if name.endswith(f".{key}")]
@@ -241,18 +255,22 @@ def _check_top_level(keys: Any, cls: type) -> None:
             raise UserError(f"There is no option '{key}'.{hint}")
 
 
-def _clean_value(section: str, key: str, value: Any, cls: type) -> Any:
-    """Check the key, and turn ``1e6`` into the count that it means."""
-    name, _, setting = key.removesuffix("+").partition(".")
-    if section == "trainer":
-        refuse_unknown("trainer", [name], parameters_of(outlines.trainer()))
-        return _whole(value) if name in TRAINER_COUNTS else value
-    parameters = parameters_of(cls)
-    refuse_unknown(cls.__name__, [name], parameters)
-    for settings in settings_classes(parameters[name]):
-        given = [setting] if setting else value if isinstance(value, dict) else []
-        refuse_unknown(name, given, [field.name for field in dataclasses.fields(settings)])
-    return value if name in PASSED_AS_GIVEN else _whole(value)
+def _refuse_unknown_keys(key: str, value: Any, model: Described) -> None:
+    name, _, field = key.removesuffix("+").partition(".")
+    refuse_unknown(model.name, [name], model.arguments)
+    if extension := model.arguments[name].extension:
+        given = [field] if field else value if isinstance(value, dict) else []
+        refuse_unknown(name, given, declared_in(extension))
+
+
+def _clean_value(section: str, key: str, value: Any) -> Any:
+    """Turn ``1e6`` into the count that it means."""
+    if section != "trainer":
+        return _whole(simplified(value))
+    refuse_unknown(
+        "trainer", [name := key.removesuffix("+").partition(".")[0]], trainer_arguments()
+    )
+    return _whole(value) if name in TRAINER_COUNTS else value
 
 
 def _whole(value: Any) -> Any:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-from lit_rl.arguments import optional_count
+from lit_rl.cli.config_files import parse_flag
 from lit_rl.cli.resolve import resolve
 from lit_rl.experiments.sweep.plan import (
     NOT_IN_A_SWEEP,
@@ -14,8 +14,10 @@ from lit_rl.experiments.sweep.plan import (
     parse_grid,
     parse_seeds,
     refuse_too_many,
+    unquoted,
 )
-from lit_rl.messages import UserError
+from lit_rl.settings.checks import count
+from lit_rl.support.messages import UserError
 
 DESCRIPTION = """\
 Train configs over seeds and a grid of overrides. Each run gets an ordinary run
@@ -81,7 +83,9 @@ def _parser() -> _Parser:
 def main(args: list[str]) -> None:
     options, overrides = _parser().parse_known_args(args)
     seeds, grid = parse_seeds(options.seeds), parse_grid(options.grid)
-    jobs, configs = optional_count("--jobs", options.jobs), options.config or []
+    jobs, configs = options.jobs, options.config or []
+    if jobs is not None:
+        count("--jobs", jobs)
     refuse_too_many(len(seeds) * len(grid) * max(1, len(configs)))
     requests = _requests(configs, grid, overrides)
     from lit_rl.cli.sweep_runs import run_sweep  # help and most refusals need no torch
@@ -103,10 +107,19 @@ def _requests(
         file = "" if config.lstrip().startswith("{") else Path(config).stem
         for point in grid:
             args = [f"--config={config}"] * bool(configs) + overrides
-            args += [f"--{key}={value}" for key, value in point.items()]
+            args += [f"--{key}={_as_flag(value, key)}" for key, value in point.items()]
             try:
                 resolved = resolve("fit", args)
             except UserError as error:
-                raise blame(error, file if len(configs) > 1 else "", []) from None
+                named = [one for one in describe_point(point) if one.split("=")[0] in str(error)]
+                raise blame(error, file if len(configs) > 1 else "", named) from None
             requests.append(Request(resolved, file, describe_point(point), len(configs) > 1))
     return requests
+
+
+def _as_flag(value: str, key: str) -> str:
+    """A grid's value as ``fit`` takes it. Quotes stay where the text would be misread without."""
+    text = unquoted(value)
+    if text == value or (text and parse_flag(text, key) == text):
+        return text
+    return "'{}'".format(text.replace("'", "''"))

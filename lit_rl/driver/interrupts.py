@@ -9,8 +9,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from lit_rl.messages import say
-from lit_rl.processes import STOP_SIGNALS, kill_family
+from lit_rl.support.messages import say
+from lit_rl.support.processes import STOP_SIGNALS, kill_family
 
 GRACE_SECONDS = 10.0
 """How long a signal waits for a hung environment, and then for the cleanup."""

@@ -8,19 +8,23 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from lit_rl.data.scoring import Occasion
-from lit_rl.data.stream import Experience
+from lit_rl.evaluation.scoring import EvaluationRequest
+from lit_rl.experience.replay.storage import Replay
+from lit_rl.experience.stream import Experience
 from lit_rl.optim.optimizers import Optimizers
 from lit_rl.optim.plan import OptimizerPlan
-from lit_rl.ranks import Ranks
-from lit_rl.replay.storage import Replay
-from lit_rl.runs.launch import Launch
-from lit_rl.runs.progress import Progress
+from lit_rl.storage.launch import Launch
+from lit_rl.storage.progress import Progress
+from lit_rl.support.ranks import Ranks
 
 
 class Scorer(Protocol):
-    def score(self, occasion: Occasion) -> dict[str, float] | None:
+    def score(self, request: EvaluationRequest) -> dict[str, float] | None:
         """None if it was interrupted."""
+
+    def settings(self, scores: dict[str, float] | None = None) -> dict[str, Any]:
+        """What a score depends on besides the weights: any score, or just these ``scores``."""
+        return {}
 
     def close(self) -> None: ...
 
@@ -65,6 +69,9 @@ class Learner(Protocol):
 
     def obstacle_to_ranks(self) -> str | None:
         """Why it cannot be trained data-parallel, if it cannot."""
+
+    def changed_tasks(self) -> list[str]:
+        """Of env and eval_env, those that no longer play as they did in the run so far."""
 
     def stuck_for(self) -> float:
         """Seconds for which an environment seems to have hung. Another thread asks."""

@@ -8,22 +8,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lit_rl.checkpoints.format import KEY, read_checkpoint
-from lit_rl.checkpoints.packing import unpack
-from lit_rl.data.statistics import TrainingStatistics
-from lit_rl.data.stream import Experience
 from lit_rl.driver.learner import Learner, Origin
-from lit_rl.messages import UserError, say
+from lit_rl.experience.replay import segments
+from lit_rl.experience.statistics import TrainingStatistics
+from lit_rl.experience.stream import Experience
 from lit_rl.optim.optimizers import Optimizers
-from lit_rl.ranks import Ranks
-from lit_rl.replay import segments
-from lit_rl.runs.folder import RunFolder, writing_to
-from lit_rl.seeding import draw_seed, generator_for, restore_global_states, seed_globals
+from lit_rl.settings.arguments import arguments_of
+from lit_rl.settings.declaration import Role
+from lit_rl.storage.checkpoints import KEY, read_checkpoint
+from lit_rl.storage.folder import RunFolder, writing_to
+from lit_rl.storage.identity import changed_in_role
+from lit_rl.storage.plain_state import unpack
+from lit_rl.support.messages import UserError, say
+from lit_rl.support.ranks import Ranks
+from lit_rl.support.seeding import draw_seed, generator_for, restore_global_states, seed_globals
 
 Result = TypeVar("Result")
-
-TASK = ("env", "env_kwargs", "env_wrappers", "train_wrappers", "max_episode_steps")
-EVALUATION_TASK = ("eval_env", "eval_env_kwargs")
 
 
 @dataclass
@@ -72,11 +72,10 @@ class Opener:
 
     def open(self, origin: Origin | None) -> OpenRun:
         learner, progress = self.learner, self.learner.progress
-        changed = self._changed(origin, TASK)
-        if changed:
-            say(
-                f"{', '.join(changed)} changed, so this is another task. The first run stays as is."
-            )
+        self._play_otherwise = learner.changed_tasks()
+        if changed := self._changed(origin, Role.TASK):
+            say(f"{changed}, so this is another task. The first run stays as is.")
+            progress.longest_episode = 0
         run = (origin and not changed and self._resume(origin)) or self._begin()
         self.open_scorer()  # after the workers are forked, which would inherit its simulator
         if run.folder is None and self.root is not None:
@@ -88,11 +87,16 @@ class Opener:
             progress.monitor = learner.monitor
         return run
 
-    def _changed(self, origin: Origin | None, names: tuple[str, ...]) -> list[str]:
+    def _changed(self, origin: Origin | None, role: Role) -> str:
+        """Says which of the arguments in this role are no longer the run's, if any."""
         if origin is None or origin.checkpoint is None:
-            return []
+            return ""
         saved, now = origin.checkpoint["hyper_parameters"], self._arguments()
-        return [name for name in names if (saved.get(name) or None) != (now.get(name) or None)]
+        if changed := changed_in_role(role, arguments_of(type(self.learner)), saved, now):
+            return f"{', '.join(changed)} changed"
+        if (name := "env" if role is Role.TASK else "eval_env") in self._play_otherwise:
+            return f"{name} no longer plays or pays as it did with the same seed (check_task)"
+        return ""
 
     def _arguments(self) -> dict[str, Any]:
         arguments: dict[str, Any] = self.learner.config()["model"]["init_args"]
@@ -122,10 +126,8 @@ class Opener:
             return None
         manifest, folder = saved["replay"], RunFolder.holding(origin.path)
         in_place = folder and origin.path.name == folder.last.name and self.root is not None
-        if changed := self._changed(origin, EVALUATION_TASK):
-            say(
-                f"{', '.join(changed)} changed, so the run goes on in a new folder with a new best."
-            )
+        if changed := self._changed(origin, Role.EVALUATION_TASK):
+            say(f"{changed}, so the run goes on in a new folder with a new best.")
             in_place = False
         # Locked before the replay is read, which its owner may be changing.
         folder = self._lock(folder) if folder and in_place else None

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lit_rl.messages import import_extra, say
+from lit_rl.support.messages import import_extra, say
 
 DATASET = "lit_rl/scripted-car-v0"
 EPISODES, NOISE = 20, 0.2

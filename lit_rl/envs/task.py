@@ -4,25 +4,27 @@ import gc
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorWrapper
 
-from lit_rl.envs.atari import is_atari, open_atari
-from lit_rl.envs.environment import Environment
-from lit_rl.envs.interfaces import kind_of, require_seeded_reset
-from lit_rl.envs.layers import RewardTap, layers_of
-from lit_rl.envs.observations import View
-from lit_rl.envs.quirks import made_repeatable
-from lit_rl.envs.registry import find_spec, make_from_spec, make_team, names_team_module
-from lit_rl.envs.single_agent import GymEnvironment
-from lit_rl.envs.team import TeamEnvironment
-from lit_rl.envs.vector import VectorEnvironment
-from lit_rl.imports import FUNCTION, import_recipe
-from lit_rl.messages import UserError
+from lit_rl.envs.adapters.environment import Environment
+from lit_rl.envs.adapters.factories import Made
+from lit_rl.envs.adapters.interfaces import kind_of, require_seeded_reset
+from lit_rl.envs.adapters.single_agent import GymEnvironment
+from lit_rl.envs.adapters.team import TeamEnvironment
+from lit_rl.envs.adapters.vector import VectorEnvironment
+from lit_rl.envs.spaces.observations import View
+from lit_rl.envs.state.layers import RewardTap, layers_of
+from lit_rl.envs.suites.atari import is_atari, open_atari
+from lit_rl.envs.suites.quirks import made_repeatable
+from lit_rl.envs.suites.registry import find_spec, make_from_spec, make_team, names_team_module
+from lit_rl.support.imports import FUNCTION, import_recipe
+from lit_rl.support.messages import UserError
 
 
 @dataclass
@@ -39,10 +41,10 @@ class Task:
     """Those of ``kwargs`` that are another environment's, and are dropped if this has no use."""
 
     # Found out as it is opened.
-    is_lent: bool | None = None
+    reuses_one_instance: bool | None = None
     """Whether ``env`` hands out one object that it keeps, and does not make a new one."""
     members: Sequence[Callable[[], Any]] = field(default=(), repr=False)
-    """Gymnasium's own vector environments only loop over these, so we open them ourselves."""
+    """What a loop of Gymnasium's would make. Unless the factory changes those, we open them."""
     members_want_processes: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,7 +90,7 @@ class Task:
                 return open_atari(
                     spec, kwargs, self.max_episode_steps, self.wrap, evaluation, self.view
                 )
-        env = self.make(render, index)
+        env = self.make(render, index, evaluation)
         kind = kind_of(env)
         require_seeded_reset(env)
         if render and kind != "team" and env.render_mode != "rgb_array":
@@ -99,7 +101,7 @@ class Task:
         env = self.wrap(made_repeatable(env) if kind == "single" else env)
         # A wrapper may turn one kind into another, and need not subclass anything.
         environment = self._adapted(env, kind if _only_steps(env) else kind_of(env))
-        environment.is_lent = bool(self.is_lent and not self.members)
+        environment.reuses_one_instance = bool(self.reuses_one_instance and not self.members)
         return environment
 
     def _adapted(self, env: Any, kind: str) -> Environment:
@@ -124,17 +126,19 @@ class Task:
         optional = [*self.inherited, *["render_mode"] * callable(self.env)]
         return {k: v for k, v in kwargs.items() if k not in optional or _takes(maker, k)}
 
-    def make(self, render: bool, index: int = 0) -> Any:
+    def make(self, render: bool, index: int = 0, evaluation: bool = False) -> Any:
         """The user's environment with its time limit, before ``env_wrappers``."""
         kwargs = self._kwargs(render)
         if isinstance(self.env, str):
             if names_team_module(self.env):
                 return make_team(self.env, self.max_episode_steps, kwargs)
             return make_from_spec(find_spec(self.env), self.max_episode_steps, kwargs)
-        env = None if self.members and not render else self._call(kwargs)
-        if type(env) in (SyncVectorEnv, AsyncVectorEnv) and not self._has_vector_wrappers():
-            self._take_apart(env)
-        env = self.members[index]() if self.members else env
+        if render or not self.members:
+            env = (made := Made(partial(self._call, kwargs), evaluation)).env
+            if made.is_untouched_loop() and not self._has_vector_wrappers():
+                self._take_apart(env)
+        if self.members:
+            env = self.members[index]()
         if isinstance(env, gym.Env) and self.max_episode_steps:
             return _with_time_limit(env, self.max_episode_steps)
         return env
@@ -142,8 +146,7 @@ class Task:
     def _take_apart(self, vector: Any) -> None:
         self.members = list(vector.env_fns)
         self.members_want_processes = isinstance(vector, AsyncVectorEnv)
-        if not self.is_lent:
-            vector.close()
+        vector.close()
 
     def _has_vector_wrappers(self) -> bool:
         makers = (make for _, make, _ in self._recipes())
@@ -160,12 +163,12 @@ class Task:
             inspect.signature(self.env).bind(**kwargs)
         except TypeError as error:
             raise UserError(f"{self.name} does not take these env_kwargs: {error}.") from None
-        if self.is_lent is not None or isinstance(self.env, type):
+        if self.reuses_one_instance is not None or isinstance(self.env, type):
             return self.env(**kwargs)
         # A second call would tell too, but a rig may not be opened twice.
         existing = gc.get_objects()
         env = self.env(**kwargs)
-        self.is_lent = id(layers_of(env)[-1]) in map(id, existing)
+        self.reuses_one_instance = id(layers_of(env)[-1]) in map(id, existing)
         return env
 
     def _recipes(self) -> list[tuple[str, Any, dict[str, Any]]]:
@@ -181,7 +184,10 @@ class Task:
         for position, (argument, make, arguments) in enumerate(self._recipes()):
             name = f"{argument}: {getattr(make, '__name__', make)}"
             if isinstance(env, VectorEnv) and isinstance(make, type) and issubclass(make, gym.Env):
-                raise UserError(f"{name} wraps one environment. See gymnasium.wrappers.vector.")
+                raise UserError(
+                    f"{name} wraps one environment, but this vector environment steps as one. See "
+                    "gymnasium.wrappers.vector, or wrap each environment where it is made."
+                )
             try:
                 (signature := inspect.signature(make)).bind(env, **arguments)
             except TypeError as error:

@@ -7,25 +7,25 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.utils.env_checker import check_env
 
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.serving import NEEDS, able_to_serve
-from lit_rl.algorithms.tasked import Tasked
-from lit_rl.arguments import count
-from lit_rl.checkpoints.packing import pack, unpack
-from lit_rl.data.collector import Collector
-from lit_rl.data.environments import Environments
-from lit_rl.envs.batch import EnvBatch, GroupPlan
-from lit_rl.envs.episodes import Episode
-from lit_rl.envs.independence import SecondOpeningFailed, try_together
+from lit_rl.envs.batch.episodes import Episode
+from lit_rl.envs.batch.protocol import EnvBatch, GroupPlan
+from lit_rl.envs.diagnose.independence import SecondOpeningFailed, try_together
 from lit_rl.envs.task import Task
-from lit_rl.messages import UserError, first_line
-from lit_rl.named_arrays import arrays_of, each, mask_of
-from lit_rl.seeding import generator_for, seed_globals
+from lit_rl.experience.collector import Collector
+from lit_rl.experience.environments import Environments
+from lit_rl.experience.task_setup import environments_for, number_of
+from lit_rl.settings.learning import AlgorithmSettings
+from lit_rl.storage.plain_state import pack, unpack
+from lit_rl.support.messages import UserError, first_line
+from lit_rl.support.named_arrays import arrays_of, each, mask_of
+from lit_rl.support.seeding import generator_for, seed_globals
 
 EPISODES, MOST_STEPS, MOST_SECONDS = 5, 10_000, 10.0
 FAR_FROM_ONE = 50
@@ -42,33 +42,24 @@ class Played:
     rewards: tuple[float, float] = (np.inf, -np.inf)
 
 
-class Unlearning(Tasked):
-    """A task without an algorithm."""
-
-    def __init__(self, *, eval_episodes: int = 1, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.eval_episodes = count("eval_episodes", eval_episodes, 0)
-
-    def takes_float_images(self) -> bool:
-        return True
-
-    def open_experience(self, ranks: Any, seed: int) -> NoReturn:
-        raise NotImplementedError
-
-
-def findings(model: Any) -> Iterator[tuple[str, str]]:
-    if not isinstance(model, Tasked):
-        raise UserError(f"{type(model).__name__} has no environment to check.")
-    evaluates = bool(model.eval_episodes)
-    return Checkup(model.environments, model.num_envs, model.num_workers, evaluates).findings()
-
-
 @dataclass
 class Checkup:
     environments: Environments
     num_envs: int
     num_workers: int
     evaluates: bool
+
+    @classmethod
+    def of_task(cls, settings: AlgorithmSettings) -> Self:
+        environments = environments_for(settings)
+        number = number_of(environments, settings)
+        return cls(environments, number, settings.num_workers, bool(settings.eval_episodes))
+
+    @classmethod
+    def of_model(cls, model: object) -> Self:
+        if not isinstance(model, Algorithm):
+            raise UserError(f"{type(model).__name__} has no environment to check.")
+        return cls(model.environments, model.num_envs, model.num_workers, bool(model.eval_episodes))
 
     def findings(self) -> Iterator[tuple[str, str]]:
         """Raises where training would be refused."""
@@ -100,7 +91,7 @@ class Checkup:
     @contextlib.contextmanager
     def _open(self, quietly: bool = False) -> Iterator[EnvBatch]:
         environments = self.environments
-        size = environments.probe and environments.probe.size
+        size = environments.facts and environments.facts.size
         plan = GroupPlan(environments.task, size or self.num_envs, 0)
         with contextlib.ExitStack() as opened:
             with contextlib.redirect_stdout(io.StringIO()) if quietly else contextlib.nullcontext():

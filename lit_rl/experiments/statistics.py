@@ -1,10 +1,13 @@
 """Estimates from a handful of seeds (Agarwal et al. 2021), with percentile bootstrap intervals."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from lit_rl.experiments.significance import contests
 
 RESAMPLES = 10_000
 PERCENTILES = (2.5, 97.5)
@@ -29,6 +32,11 @@ class Curve(NamedTuple):
 def interquartile_mean(scores: ArrayLike) -> Estimate:
     """The mean without the lowest and the highest ``n // 4`` scores."""
     return Estimate(*map(float, _interquartile_means(np.asarray(scores, float)[None])[:, 0]))
+
+
+def probability_of_improvement(first: Sequence[float], second: Sequence[float]) -> Estimate:
+    """The chance that a run of the first beats a run of the second, as a report of two has it."""
+    return Estimate(*contests([first, second])[0, 1][:3])
 
 
 def _interquartile_means(scores: np.ndarray) -> np.ndarray:
@@ -57,33 +65,6 @@ def _times_kept(count: int) -> np.ndarray:
     times = np.zeros((RESAMPLES, count))
     np.add.at(times, (np.arange(RESAMPLES)[:, None], ranks[:, count // 4 : count - count // 4]), 1)
     return times
-
-
-def probability_of_improvement(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """P(X > Y) + P(X = Y) / 2 for a run of each, with the two sides resampled independently."""
-    x, y = (sorted(np.asarray(side, float).tolist()) for side in (first, second))
-    if x > y:  # one set of draws for both orders, so that they never give two verdicts
-        value, low, high = probability_of_improvement(y, x)
-        return Estimate(1 - value, 1 - high, 1 - low)
-    wins = (np.sign(np.subtract.outer(x, y)) + 1) / 2
-    return _probability(wins.tobytes(), len(x), len(y))
-
-
-@lru_cache(4096)
-def _probability(table: bytes, rows: int, columns: int) -> Estimate:
-    """Only who beats whom matters, and few seeds have few ways: five against five have 252."""
-    wins = np.frombuffer(table).reshape(rows, columns)
-    if min(rows, columns) < 2:
-        return Estimate(float(wins.mean()))
-    drawn_x, drawn_y = _times_drawn(rows, columns)
-    resampled = np.einsum("ij,ij->i", drawn_x @ wins, drawn_y) / wins.size
-    return Estimate(float(wins.mean()), *map(float, _interval(resampled)))
-
-
-@lru_cache(64)
-def _times_drawn(*counts: int) -> list[np.ndarray]:
-    generator = np.random.default_rng(0)
-    return [generator.multinomial(n, [1 / n] * n, RESAMPLES).astype(float) for n in counts]
 
 
 def learning_curve(runs: list[tuple[np.ndarray, np.ndarray]]) -> Curve:

@@ -11,12 +11,14 @@ import torch
 from torch import Tensor
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-FORBIDDEN = -1e9  # finite, so that p log p is 0 where p is
+FORBIDDEN = -(2.0**60)  # finite, so that p log p is 0 where p is, and so is its square
 
 
 def masked(values: Tensor, allowed: Tensor | None) -> Tensor:
     """Logits or action values in float32, with forbidden actions far below all others."""
-    return values if allowed is None else torch.where(allowed, values, FORBIDDEN)
+    if allowed is None:
+        return values
+    return torch.where(allowed, values.clamp(FORBIDDEN / 2, math.inf), FORBIDDEN)
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning import Trainer
 
-from lit_rl.runs.progress import crossed
+from lit_rl.storage.progress import crossed
 
 NEVER = 2**62
 
@@ -28,9 +28,9 @@ class TrainerClock:
             logs_now = crossed(self.steps, steps, self.log_every)
             self.trainer.log_every_n_steps = 1 if logs_now else NEVER
         self.steps = steps
-        self.correct()
+        self.undo_lightnings_counting()
 
-    def correct(self) -> None:
+    def undo_lightnings_counting(self) -> None:
         """Undo what Lightning has counted by itself, for batches and optimizer steps."""
         self.loop.manual_optimization.optim_step_progress.total.completed = self.steps
         self.loop._batches_that_stepped = self.steps

@@ -4,6 +4,8 @@ from typing import Any
 
 from lightning import LightningModule, Trainer
 
+from lit_rl.settings.stored_forms import simplified
+
 HOOK_NAME = "_current_fx_name"
 """Lightning sets this attribute twenty times a round."""
 TRAINER = "_trainer"
@@ -14,13 +16,7 @@ def trainer_of(module: LightningModule) -> Trainer | None:
 
 
 def record_hparams(module: LightningModule, values: dict[str, Any]) -> None:
-    """For checkpoints and for loggers."""
+    """For checkpoints, and for loggers, which may take only what JSON can hold."""
     module._set_hparams(values)
-    vars(module)["_hparams_initial"] = dict(module.hparams)
+    vars(module)["_hparams_initial"] = simplified(module.hparams)
     module._log_hyperparams = True
-
-
-def recorded_hparams(module: LightningModule) -> dict[str, Any]:
-    """Also before the module's constructor has run."""
-    hparams: dict[str, Any] = vars(module).get("_hparams", {})
-    return hparams

@@ -6,7 +6,7 @@ from typing import Any
 from lightning import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from lit_rl.runs.folder import RunFolder
+from lit_rl.storage.folder import RunFolder
 
 
 class RunCheckpoint(ModelCheckpoint):

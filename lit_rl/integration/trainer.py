@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 
 
 def callbacks_of(trainer: Trainer) -> list[Callback]:

@@ -14,9 +14,9 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from lit_rl.messages import UserError
-from lit_rl.runs.folder import RunFolder
-from lit_rl.runs.progress import crossed
+from lit_rl.storage.folder import RunFolder
+from lit_rl.storage.progress import crossed
+from lit_rl.support.messages import UserError
 
 FOLLOWS_RUN = "follows_lit_rl_run"
 

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lit_rl.networks.hooks import call
+
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": torch.relu_,
+    "relu": torch.relu,
     "tanh": torch.tanh,
     "silu": functional.silu,
     "gelu": functional.gelu,
@@ -19,7 +21,7 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Activation(nn.Module):
-    """On [..., width], or with ``members`` on [member, batch, width]. It may work in place."""
+    """On [..., width], or with ``members`` on [member, batch, width]."""
 
     def __init__(
         self, width: int, members: int | None = None, name: str = "relu", layer_norm: bool = False
@@ -40,9 +42,8 @@ class Activation(nn.Module):
 
     def on_channels(self, maps: Tensor) -> Tensor:
         """On [batch, width, h, w]: each pixel is normalised over its channels."""
-        if self.layer_norm:
-            return self.forward(maps.movedim(1, -1)).movedim(-1, 1)
-        return self.forward(maps)
+        outputs: Tensor = call(self, maps.movedim(1, -1) if self.layer_norm else maps)
+        return outputs.movedim(-1, 1) if self.layer_norm else outputs
 
     def extra_repr(self) -> str:
         return self.name + ", layer_norm" * self.layer_norm

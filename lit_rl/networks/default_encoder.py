@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lit_rl.named_arrays import VECTOR
 from lit_rl.networks.activations import Activation
+from lit_rl.networks.image_torso import ImageTorso, is_large_image
 from lit_rl.networks.layers import start_orthogonal
-from lit_rl.networks.q_heads import ImageTorso, is_large_image
+from lit_rl.support.named_arrays import VECTOR
 
 FEATURES_OF_LARGE, FEATURES_OF_SMALL = 256, 64
 

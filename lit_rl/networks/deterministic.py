@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from lit_rl.arguments import layer_sizes
 from lit_rl.networks.activations import MakeActivation
 from lit_rl.networks.actors import DeterministicActor
 from lit_rl.networks.critics import Critics
@@ -23,12 +22,15 @@ def deterministic_actor_and_critics(
     """``sizes`` are those of an observation and of an action."""
     if critic_hidden_sizes is None:
         critic_hidden_sizes = hidden_sizes * (2 if len(hidden_sizes) == 1 else 1)
-    widths = layer_sizes("critic_hidden_sizes", critic_hidden_sizes)
     actor = DeterministicActor(
         sizes[0], hidden_sizes, sizes[1], encoder=make_encoder(), activation=activation
     )
     return actor, Critics(
-        sum(sizes), widths, members=members, encoder=make_encoder(), activation=activation
+        sum(sizes),
+        critic_hidden_sizes,
+        members=members,
+        encoder=make_encoder(),
+        activation=activation,
     )
 
 

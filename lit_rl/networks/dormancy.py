@@ -1,9 +1,8 @@
 """Hidden units that no longer respond to the input (after Sokar et al. 2023)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -39,18 +38,15 @@ def dormant_share(layers: list[Hidden]) -> float:
 
 @contextmanager
 def hidden_layers_of(network: nn.Module) -> Iterator[list[Hidden]]:
-    """Those that run inside, in order. A hook would miss them: ours are run by ``forward``."""
+    """Those that run inside, in order."""
     layers: list[Hidden] = []
 
-    def forward(module: nn.Module, own: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-        layers.append(Hidden(_arranged(module, outputs := own(inputs))))
-        return outputs
+    def note(module: nn.Module, inputs: Any, outputs: Tensor) -> None:
+        layers.append(Hidden(_arranged(module, outputs)))
 
     with ExitStack() as stack:
         for module in set(_nonlinearities(network)):
-            if "forward" not in vars(module):
-                vars(module)["forward"] = partial(forward, module, module.forward)
-                stack.callback(vars(module).pop, "forward")
+            stack.enter_context(module.register_forward_hook(note))
         yield layers
 
 

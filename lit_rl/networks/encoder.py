@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import ParametrizationList
+from torch.nn.utils.spectral_norm import SpectralNorm
 
-from lit_rl.messages import UserError
-from lit_rl.named_arrays import arrays_of, each
+from lit_rl.support.messages import UserError
+from lit_rl.support.named_arrays import arrays_of, each
 
 
 class Piece(NamedTuple):
@@ -51,6 +53,7 @@ class Encoder(nn.Module):
         for layer in self.module.modules():
             if isinstance(layer, nn.RNNBase):  # cuDNN gives their gradients only in training mode
                 layer.train().dropout = 0.0
+        self.train()
         try:
             with torch.no_grad():  # this also gives lazy layers their sizes
                 features = self.module(each(lambda shape: torch.zeros(2, *shape), shapes))
@@ -70,8 +73,16 @@ class Encoder(nn.Module):
         self.out_size = features.shape[1]
 
     def train(self, mode: bool = True) -> Self:
-        """Dropout and batch statistics stay off: acting and learning must see one function."""
+        """Dropout and batch statistics stay off: acting and learning must see one function.
+
+        Only spectral normalisation follows the mode, since in eval mode its estimate stands still.
+        """
         self.training = mode
+        for layer in self.module.modules():
+            if isinstance(layer, ParametrizationList):
+                layer.train(mode)
+            elif any(isinstance(hook, SpectralNorm) for hook in layer._forward_pre_hooks.values()):
+                layer.training = mode or isinstance(layer, nn.RNNBase)
         return self
 
     def forward(self, obs: Any) -> Tensor:

@@ -1,31 +1,15 @@
 """An LSTM between a network's first layer and the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from lit_rl.arguments import count
-from lit_rl.named_arrays import each
+from lit_rl.networks.hooks import call
+from lit_rl.support.named_arrays import each
 
-
-@dataclass(frozen=True, kw_only=True)
-class Recurrent:
-    """An LSTM.
-
-    Args:
-        size: Its width.
-        sequence_length: Steps that gradients pass back through.
-    """
-
-    size: int = 64
-    sequence_length: int = 16
-
-    def __post_init__(self) -> None:
-        for name, least in {"size": 1, "sequence_length": 2}.items():
-            object.__setattr__(self, name, count(f"recurrent.{name}", getattr(self, name), least))
+PIECES_OF_A_REHEARSAL = 32
 
 
 class History(NamedTuple):
@@ -58,23 +42,43 @@ class LSTM(nn.Module):
         return [joined[..., at : at + self.size] for at in range(0, joined.shape[-1], self.size)]
 
     def _cell(self, given: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        size, gates = self.size, (given + self.from_hidden.forward(hidden)).float()
+        size, gates = self.size, (given + call(self.from_hidden, hidden)).float()
         admit, retain, show = self._parts(gates[..., : 3 * size].sigmoid())
         cell = retain * cell + admit * gates[..., 3 * size :].tanh()
         return show * cell.tanh(), cell
 
-    def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """One step: the outputs, and the next state."""
-        hidden, cell = self._cell(self.from_input(features), *self._parts(state))
-        return torch.cat([features, hidden], -1), torch.cat([hidden, cell], -1)
+    def forward(
+        self, features: Tensor, state: Tensor, keep: Tensor | None = None, burn_in: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The outputs and the next state: of one step, or with ``keep`` of a whole sequence."""
+        given, (hidden, cell) = self.from_input(features), self._parts(state)
+        if keep is None:
+            hidden, cell = self._cell(given, hidden, cell)
+            outputs = hidden
+        else:
+            outputs, hidden, cell = self._steps(given, hidden, cell, keep[..., None], burn_in)
+        return torch.cat([features, outputs], -1), torch.cat([hidden, cell], -1)
 
     def unroll(self, features: Tensor, state: Tensor, keep: Tensor, burn_in: int = 0) -> Tensor:
         """The outputs, [batch, time, out_size]. No gradient reaches the first ``burn_in`` steps."""
-        (hidden, cell), outputs = self._parts(state), []
-        steps = zip(self.from_input(features).unbind(1), keep[..., None].unbind(1), strict=True)
-        for time, (given, kept) in enumerate(steps):
+        outputs: Tensor = call(self, features, state, keep, burn_in)[0]
+        return outputs
+
+    def _steps(
+        self, inputs: Tensor, hidden: Tensor, cell: Tensor, keep: Tensor, burn_in: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Every step's output, and the two halves of the last state."""
+        outputs = []
+        if inputs.is_meta:  # only the memory is asked for, so many steps can go at once
+            pieces = (part.chunk(PIECES_OF_A_REHEARSAL, 1) for part in (inputs, keep))
+            for given, kept in zip(*pieces, strict=True):
+                steps, cells = self._cell(given, kept * hidden[:, None], kept * cell[:, None])
+                hidden, cell = steps[:, -1], cells[:, -1]
+                outputs.append(steps)
+            return torch.cat(outputs, 1), hidden, cell
+        for time, (given, kept) in enumerate(zip(inputs.unbind(1), keep.unbind(1), strict=True)):
             if time == burn_in:
                 hidden, cell = hidden.detach(), cell.detach()
             hidden, cell = self._cell(given, kept * hidden, kept * cell)
             outputs.append(hidden)
-        return torch.cat([features, torch.stack(outputs, 1)], -1)
+        return torch.stack(outputs, 1), hidden, cell

@@ -1,39 +1,21 @@
 """Fully connected networks. With ``members`` they are ensembles, and outputs gain that axis.
 
-Layers are found in ``_modules`` and run by ``forward``: at small sizes, a module's attribute or its
-call costs as much as its product.
+Layers are found in ``_modules`` and run by ``call``: at small sizes, a module's attribute or
+torch's own call costs as much as its product.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from lit_rl.arguments import count
 from lit_rl.networks.activations import Activation, MakeActivation
-from lit_rl.networks.layers import in_float32, linear
+from lit_rl.networks.hooks import call
+from lit_rl.networks.layers import in_float32, linear, require_room_for_layers
 
 APPENDED = 3.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class D2RL:
-    """Deep dense networks.
-
-    Args:
-        depth: Hidden layers in all; the last of hidden_sizes is repeated to reach it.
-    """
-
-    depth: int = 4
-
-    def __post_init__(self) -> None:
-        count("d2rl.depth", self.depth, 2)
-
-    def deepen(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
-        return sizes + sizes[-1:] * (int(self.depth) - len(sizes))
 
 
 class Trunk(nn.Module):
@@ -53,9 +35,8 @@ class Trunk(nn.Module):
         self.dense, self.out_size = dense, hidden_sizes[-1]
         self.unit_weights, in_size = unit_weights, in_size + unit_weights
         in_sizes = [in_size, *(size + dense * in_size for size in hidden_sizes[:-1])]
-        self.layers = nn.ModuleList(
-            linear(*sizes, members) for sizes in zip(in_sizes, hidden_sizes, strict=True)
-        )
+        require_room_for_layers(sizes := list(zip(in_sizes, hidden_sizes, strict=True)), members)
+        self.layers = nn.ModuleList(linear(*pair, members) for pair in sizes)
         self.activations = nn.ModuleList(activation(size, members) for size in hidden_sizes)
         if unit_weights:
             for layer in self.layers:
@@ -64,10 +45,10 @@ class Trunk(nn.Module):
 
     @torch.no_grad()
     def rescale(self) -> None:
-        """Give each unit's incoming weights a length of one."""
+        """Give each unit's incoming weights a length of one, except in a reparametrised layer."""
         for layer in self.layers:
-            weight: Any = layer.weight
-            weight.div_(weight.norm(dim=1, keepdim=True))  # the inputs' axis, stacked or not
+            if (weight := layer._parameters.get("weight")) is not None:
+                weight.div_(weight.norm(dim=1, keepdim=True))  # the inputs' axis, stacked or not
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.unit_weights:  # without biases, the input's length would be lost
@@ -78,7 +59,7 @@ class Trunk(nn.Module):
         for layer, activation in zip(layers, activations, strict=True):
             if self.dense and features is not inputs:
                 features = torch.cat([features, inputs.expand(*features.shape[:-1], -1)], -1)
-            features = activation.forward(layer.forward(features))
+            features = call(activation, call(layer, features))
         return features
 
 
@@ -107,9 +88,13 @@ class MLP(nn.Module):
         )
         self.head, self.out_size = linear(self.trunk.out_size, out_size, members), out_size
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, hidden: list[Tensor] | None = None) -> Tensor:
+        """The outputs. The trunk's features are appended to ``hidden``."""
         own: Any = self._modules
-        return in_float32(own["head"], own["trunk"].forward(inputs))
+        features = call(own["trunk"], inputs)
+        if hidden is not None:
+            hidden.append(features)
+        return in_float32(own["head"], features)
 
 
 def rescale_trunks(network: nn.Module) -> None:

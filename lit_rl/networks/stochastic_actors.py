@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from lit_rl.arguments import count
 from lit_rl.functional.distributions import (
     FORBIDDEN,
     Categorical,
@@ -17,26 +15,12 @@ from lit_rl.functional.distributions import (
     StateDependentGaussian,
     masked,
 )
-from lit_rl.named_arrays import mask_of
 from lit_rl.networks.activations import MakeActivation
-from lit_rl.networks.layers import in_float32, start_orthogonal
+from lit_rl.networks.layers import autocast_device, start_orthogonal
 from lit_rl.networks.mlp import MLP
+from lit_rl.support.named_arrays import mask_of
 
 LEAST_VARIANCE = 1e-6
-
-
-@dataclass(frozen=True, kw_only=True)
-class GSDE:
-    """Generalised state-dependent exploration.
-
-    Args:
-        resample_every: Steps for which each environment keeps its noise matrix.
-    """
-
-    resample_every: int = 4
-
-    def __post_init__(self) -> None:
-        count("gsde.resample_every", self.resample_every)
 
 
 def orthogonal_mlp(
@@ -67,7 +51,7 @@ class JointActor(nn.Module):
     """Its network gives the means of the Box parts, and then the logits of each choice."""
 
     source: Tensor
-    padding: Tensor
+    is_option: Tensor
 
     def __init__(self, encoder: nn.Module, net: MLP, std: float, choices: Sequence[int]) -> None:
         super().__init__()
@@ -77,13 +61,14 @@ class JointActor(nn.Module):
         # Floats, since weight averaging averages buffers too.
         source = (sizes.cumsum(0) - sizes + options) * (options < sizes)
         self.register_buffer("source", source.float().flatten(), persistent=False)
-        self.register_buffer("padding", FORBIDDEN * (options >= sizes), persistent=False)
+        self.register_buffer("is_option", (options < sizes).float(), persistent=False)
 
     def forward(self, obs: Any) -> Joint:
         outputs = self.net(self.encoder(obs))
         mean, logits = outputs[..., : self.continuous], outputs[..., self.continuous :]
         logits = masked(logits, mask_of(obs)).index_select(-1, self.source.round().long())
-        by_part = logits.reshape(*logits.shape[:-1], *self.padding.shape) + self.padding
+        by_part = logits.reshape(*logits.shape[:-1], *self.is_option.shape)
+        by_part = torch.where(self.is_option > 0, by_part, 2 * FORBIDDEN)
         gaussian = Gaussian(mean, self.log_std.clone().expand_as(mean))
         return Joint(gaussian, Categorical(by_part.log_softmax(-1)))
 
@@ -115,8 +100,10 @@ class StateDependentActor(nn.Module):
         self.log_std = nn.Parameter(torch.full((width, net.out_size), math.log(std / width**0.5)))
 
     def forward(self, obs: Tensor) -> StateDependentGaussian:
-        features = self.net.trunk(self.encoder(obs)).to(self.log_std.dtype)
-        with torch.autocast(self.log_std.device.type, enabled=False):
+        hidden: list[Tensor] = []
+        mean = self.net(self.encoder(obs), hidden)
+        features = hidden[0].to(self.log_std.dtype)
+        with torch.autocast(autocast_device(features), enabled=False):
             variance = features.square() @ (2 * self.log_std).exp()
-        mean, log_std = in_float32(self.net.head, features), 0.5 * (variance + LEAST_VARIANCE).log()
+        log_std = 0.5 * (variance + LEAST_VARIANCE).log()
         return StateDependentGaussian(mean, log_std, features, self.log_std.exp())

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 NEGLIGIBLE = 1e-30
-UPDATES_BETWEEN_FLUSHES = 128  # too few for a moment to decay from NEGLIGIBLE to a subnormal
+UPDATES_BETWEEN_ZEROINGS = 128  # too few for a moment to decay from NEGLIGIBLE to a subnormal
 
 
 class Adam(torch.optim.Adam):
@@ -72,8 +72,8 @@ class Adam(torch.optim.Adam):
             self.lr.fill_(lr)
             self._lr_sent = lr
 
-    def flush(self) -> None:
-        """An idle weight's moments decay to subnormals, which slow a CPU's step tenfold."""
+    def zero_tiny_moments(self) -> None:
+        """Zero the moments of idle weights. As subnormals they would slow a CPU's step tenfold."""
         for moment in (*self.means, *self.squares):
             moment.masked_fill_(moment.abs() < NEGLIGIBLE, 0)
 

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from lit_rl.integration.hooks import batch_index, call_hook, wrapped
 from lit_rl.integration.trainer import callbacks_of
 from lit_rl.optim.gradients import clipped
-from lit_rl.ranks import Ranks
+from lit_rl.support.ranks import Ranks
 
 HOOKS = (
     *("on_before_backward", "on_after_backward"),

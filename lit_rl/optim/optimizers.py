@@ -1,6 +1,7 @@
 """``step(name, loss)``: direct while nobody could tell the difference, else through Lightning."""
 
 import itertools
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -11,13 +12,18 @@ from lightning.pytorch.callbacks import BaseFinetuning
 from torch import Tensor
 
 from lit_rl.integration.trainer import has_callback
-from lit_rl.messages import UserError, did_you_mean, say
+from lit_rl.networks.encoder import Encoder
+from lit_rl.networks.target import Target
+from lit_rl.networks.wiring import Wiring
 from lit_rl.optim.adam import Adam
 from lit_rl.optim.gradients import clipped, gradients_of
 from lit_rl.optim.hooked import HookedStep, who_watches
 from lit_rl.optim.plan import OptimizerPlan
-from lit_rl.optim.refusals import check_optimizers
+from lit_rl.optim.refusals import check_optimizers, refuse_new_parameters
 from lit_rl.optim.scheduled import Scheduled
+from lit_rl.support.messages import UserError, did_you_mean, say
+
+_hooks_on_grad = operator.attrgetter("_post_accumulate_grad_hooks")
 
 
 class Optimizers:
@@ -25,6 +31,8 @@ class Optimizers:
 
     def __init__(self, module: LightningModule, plan: OptimizerPlan, lr_decay: float) -> None:
         self.module, self.declared, trainer = module, plan.declared, module.trainer
+        plan.bring_up_to_date()
+        self._follow_wiring()
         check_optimizers(module, plan, lr_decay)
         schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
         self.all = [
@@ -41,6 +49,15 @@ class Optimizers:
         self._rehearsed: list[str] | None = None
         self.obstacle = self._find_obstacle()
         """Why steps go through Lightning, if they do."""
+
+    def _follow_wiring(self) -> None:
+        """Let targets and encoders take in the layers that were replaced or reparametrised."""
+        for part in list(self.module.modules()):
+            if isinstance(part, Target):
+                part.match()
+            elif isinstance(part, Encoder):
+                part.train(part.training)
+        self._wiring = Wiring(self.module)
 
     def _holding(self, name: str) -> list[Scheduled]:
         own, index = set(self.declared[name].parameters), list(self.declared).index(name)
@@ -64,6 +81,8 @@ class Optimizers:
                 return f"the {name} optimizer's parameters no longer all step alike"
             if adam._optimizer_step_pre_hooks or adam._optimizer_step_post_hooks:
                 return f"the {name} optimizer has a step hook"
+            if any(map(_hooks_on_grad, adam.parameters)):
+                return f"a weight of the {name} optimizer has a hook that reads its grad"
         return None
 
     def decay(self, factor: float) -> None:
@@ -73,7 +92,10 @@ class Optimizers:
                 scheduled.decay(factor)
 
     def begin_round(self) -> None:
-        """Between rounds, callbacks may have frozen parameters or changed ``param_groups``."""
+        """Between rounds, callbacks may have changed layers, parameters or ``param_groups``."""
+        if self._wiring.has_changed():
+            refuse_new_parameters(self.module, self.declared)
+            self._follow_wiring()
         self.obstacle = self._find_obstacle()
 
     def step(self, name: str, loss: Tensor) -> None:
@@ -121,9 +143,9 @@ class Optimizers:
         finally:
             self._rehearsed = None
 
-    def flush(self) -> None:
+    def zero_tiny_moments(self) -> None:
         for adam in self.adams.values():
-            adam.flush()
+            adam.zero_tiny_moments()
 
     def header(self) -> dict[str, Any]:
         """What Lightning's states lack: how each was built, and what finetuning has frozen."""

@@ -1,5 +1,6 @@
 """Which optimizers an algorithm asks for, and what the user wants them to be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lit_rl.imports import import_recipe
-from lit_rl.messages import UserError
 from lit_rl.optim.adam import Adam
+from lit_rl.support.imports import import_recipe
+from lit_rl.support.messages import UserError
 
 SETTINGS_OF_OUR_ADAM = {"betas", "eps", "weight_decay"}
 MODULES = {"optimizer": "torch.optim", "lr_scheduler": "torch.optim.lr_scheduler"}
@@ -24,6 +25,20 @@ class Declared(NamedTuple):
     lr: float
     eps: float
     max_grad_norm: float | None
+    modules: Sequence[nn.Module] = ()
+    frozen: Sequence[nn.Parameter] = ()
+    """Those of the modules' parameters that were left out."""
+
+    def up_to_date(self) -> "Declared":
+        """With the parameters that the modules have now: ``weight_norm``, say, makes new ones."""
+        if not self.modules:
+            return self
+        now = dict.fromkeys(one for module in self.modules for one in module.parameters())
+        known = {*self.parameters, *self.frozen}
+        # Those that stay keep their order, which a saved optimizer's state goes by.
+        kept = [one for one in self.parameters if one in now]
+        new = [one for one in now if one not in known and one.requires_grad]
+        return self._replace(parameters=kept + new)
 
 
 @dataclass
@@ -38,8 +53,13 @@ class OptimizerPlan:
     def scheduler_recipe(self) -> tuple[Any, dict[str, Any]]:
         return _recipe("lr_scheduler", self.lr_scheduler, LRScheduler)
 
+    def bring_up_to_date(self) -> None:
+        """Take in the parameters that were put into the networks after they were declared."""
+        self.declared.update({name: one.up_to_date() for name, one in self.declared.items()})
+
     def build(self, with_frozen: bool = True) -> Any:
         """As ``configure_optimizers`` returns them."""
+        self.bring_up_to_date()
         optimizers = [self._optimizer(one, with_frozen) for one in self.declared.values()]
         return [self._scheduled(one) for one in optimizers] if self.lr_scheduler else optimizers
 

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 from torch.optim import Optimizer
 
-from lit_rl.messages import say
+from lit_rl.support.messages import say
 
 
 class Scheduled:

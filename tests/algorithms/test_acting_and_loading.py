@@ -12,7 +12,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 import lit_rl
 from lit_rl import SAC
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 from tests.support import fit, last_checkpoint, same_weights, trainer
 from tests.tiny_envs import Bullseye, Drift
 from tests.tiny_runs import tiny
@@ -45,7 +45,7 @@ def test_stable_baselines_scores_a_model_as_validate_does():
     model = tiny(env=Bullseye)
     theirs, _ = evaluate_policy(model, make_vec_env(Bullseye, n_envs=2), n_eval_episodes=4)
     (ours,) = trainer().validate(model, verbose=False)
-    expected = {"eval/return": theirs, "eval/return_std": 0, "eval/length": 1}
+    expected = {"eval/return": theirs, "eval/return_std": 0, "eval/length": 1, "eval/cut_share": 0}
     assert ours == pytest.approx(expected, abs=1e-5) and theirs < 0
 
 

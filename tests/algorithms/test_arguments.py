@@ -8,8 +8,8 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 import lit_rl
-from lit_rl import machine
-from lit_rl.messages import UserError
+from lit_rl.support import machine
+from lit_rl.support.messages import UserError
 from tests.support import fit, last_checkpoint, logged, same_weights
 from tests.tiny_envs import EPISODE_LENGTH, OneStep
 from tests.tiny_runs import run_folders, summary, tiny

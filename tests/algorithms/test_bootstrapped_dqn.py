@@ -5,8 +5,8 @@ import torch
 from lightning import Callback
 
 from lit_rl import SAC, BootstrappedDQN
-from lit_rl.replay.storage import Layout, Replay
-from lit_rl.replay.transitions import TimeStep, Transitions
+from lit_rl.experience.replay.storage import Layout, Replay
+from lit_rl.experience.replay.transitions import TimeStep, Transitions
 from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded
 
 TINY = {

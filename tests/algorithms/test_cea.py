@@ -10,19 +10,21 @@ from lightning import Callback
 
 import lit_rl
 from lit_rl import DDPG, TransitionModel
-from lit_rl.cli import main
-from lit_rl.functional.counterfactuals import (
+from lit_rl.algorithms.cea.counterfactuals import (
     box_points,
     kernel_entropy,
     most_different_actions,
     nearest,
 )
-from lit_rl.networks.transition_vae import TransitionVAE
-from lit_rl.replay.augmentation import AugmentedSampler
-from lit_rl.replay.imagination import CEA, imagine, is_held_out
-from lit_rl.replay.priorities import Prioritized, Proportional, Uniform
-from lit_rl.replay.storage import Layout, Replay
-from lit_rl.replay.transitions import TimeStep
+from lit_rl.algorithms.cea.imagination import imagine, is_held_out
+from lit_rl.algorithms.cea.sampler import AugmentedSampler
+from lit_rl.algorithms.cea.settings import CEA
+from lit_rl.algorithms.cea.transition_vae import TransitionVAE
+from lit_rl.cli import main
+from lit_rl.experience.replay.priorities import Proportional, Uniform
+from lit_rl.experience.replay.storage import Layout, Replay
+from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.settings.extensions import Prioritized
 from tests.algorithms.linear_system import TINY
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights, seeded
 

@@ -7,10 +7,12 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from lit_rl import DDPG, TransitionModel
-from lit_rl.messages import UserError
-from lit_rl.networks.outcome_model import OutcomeModel
-from lit_rl.replay.imagination import CEA, imagine
-from lit_rl.replay.priorities import Prioritized, Proportional, Uniform
+from lit_rl.algorithms.cea.imagination import imagine
+from lit_rl.algorithms.cea.outcome_model import OutcomeModel
+from lit_rl.algorithms.cea.settings import CEA
+from lit_rl.experience.replay.priorities import Proportional, Uniform
+from lit_rl.settings.extensions import Prioritized
+from lit_rl.support.messages import UserError
 from tests.algorithms.linear_system import TINY
 from tests.algorithms.test_cea import SMALL, KnownModel, augmented, is_generated, line_replay
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, seeded

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from lit_rl import DDPG, TD3
-from lit_rl.replay.transitions import Transitions
+from lit_rl.experience.replay.transitions import Transitions
 from tests.algorithms.linear_system import TINY, steers_to_the_origin
 from tests.support import assert_resumes_exactly, fit, seeded
 

@@ -9,7 +9,7 @@ from mpe2 import simple_spread_v4
 import lit_rl
 from lit_rl import MADDPG, SAC
 from lit_rl.envs.task import Task
-from lit_rl.replay.transitions import Transitions
+from lit_rl.experience.replay.transitions import Transitions
 from tests.algorithms.teams import Recall, Rivals
 from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded, trainer
 

@@ -13,8 +13,8 @@ from lightning import Callback
 
 from lit_rl import PPO, TRPO, load
 from lit_rl.algorithms.on_policy import Samples
-from lit_rl.envs.hosts import WorkerError
-from lit_rl.messages import UserError
+from lit_rl.envs.batch.hosts import WorkerError
+from lit_rl.support.messages import UserError
 from tests.on_policy_envs import Aim, Counter, Drift, Patience, small
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights
 

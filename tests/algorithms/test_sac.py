@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from torch import nn
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
-from lit_rl.replay.transitions import Transitions
+from lit_rl.experience.replay.transitions import Transitions
 from tests.support import fit, logged
 from tests.tiny_envs import Bullseye, Corridor, OneStep
 from tests.tiny_runs import tiny

@@ -8,9 +8,10 @@ import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from lit_rl import SAC
-from lit_rl.functional.munchausen import Munchausen
-from lit_rl.functional.quantiles import quantile_huber_loss
-from lit_rl.replay.transitions import Transitions
+from lit_rl.algorithms.sac.munchausen import munchausen_term
+from lit_rl.algorithms.sac.quantile_loss import quantile_huber_loss
+from lit_rl.algorithms.sac.settings import Munchausen
+from lit_rl.experience.replay.transitions import Transitions
 from tests.algorithms.linear_system import TINY, Drift, steers_to_the_origin
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights, seeded
 
@@ -139,7 +140,7 @@ def test_munchausen_adds_the_clipped_squashed_log_density_of_the_stored_action()
 
 
 def test_the_munchausen_term_is_clipped_on_both_sides():
-    term = Munchausen().term(torch.tensor([5.0, -10.0, -math.inf]))
+    term = munchausen_term(torch.tensor([5.0, -10.0, -math.inf]), Munchausen())
     assert term.tolist() == pytest.approx([0, -0.27, -0.9])
 
 

@@ -6,9 +6,9 @@ import torch
 from torch.testing import assert_close
 
 from lit_rl import SAC, Transitions
-from lit_rl.functional.projection import project
-from lit_rl.messages import UserError
-from lit_rl.optim import backends
+from lit_rl.algorithms.sac.projection import project
+from lit_rl.graphs import backends
+from lit_rl.support.messages import UserError
 from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES
 from tests.own_envs import Counter

@@ -4,7 +4,7 @@ import pytest
 from lightning.pytorch.callbacks import LambdaCallback
 
 from lit_rl import PPO, SAC, BootstrappedDQN
-from lit_rl.runs.progress import Progress
+from lit_rl.storage.progress import Progress
 from tests.families import FAMILIES
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, seeded
 from tests.tiny_runs import TINY, tiny
@@ -41,10 +41,16 @@ def test_such_a_run_resumes_exactly(algorithm):
     assert_resumes_exactly(algorithm, 20, **{**FAMILIES[algorithm], **BY_EPISODES})
 
 
-def test_more_episodes_at_a_rate_of_zero_are_warned_of(capsys):
-    first = fit(tiny(**BY_EPISODES, lr_decay=True))
-    fit(tiny(total_steps=10**6, total_episodes=5, lr_decay=True), last_checkpoint(first))
-    assert "zero at episode 4." in capsys.readouterr().out
+def test_more_episodes_are_learned_from_though_the_rate_had_reached_zero():
+    rates = []
+
+    def note(trainer, *args):
+        rates.append(trainer.optimizers[0].param_groups[0]["lr"])
+
+    first = fit(tiny(**BY_EPISODES, lr_decay=True, critic_lr=1e-3))
+    longer = tiny(total_steps=10**6, total_episodes=5, lr_decay=True, critic_lr=1e-3)
+    fit(longer, last_checkpoint(first), callbacks=[LambdaCallback(on_train_batch_end=note)])
+    assert rates == pytest.approx([2e-4] * 7)  # four episodes of five are done
 
 
 def test_ere_makes_its_last_updates_when_the_run_ends_within_an_episode():

@@ -3,7 +3,7 @@ import torch
 
 from lit_rl import TRPO
 from lit_rl.algorithms.on_policy import Samples
-from lit_rl.functional.trust_region import flatten
+from lit_rl.algorithms.trpo.trust_region import flatten
 from tests.on_policy_envs import Drift, Patience, small
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged
 
@@ -58,14 +58,14 @@ def step_after(**arguments):
 def test_a_rejected_step_leaves_the_weights_untouched(factor, max_backtracks, monkeypatch):
     """Steps that stay too long, and one that is short enough but goes downhill."""
     step, _ = step_after()
-    monkeypatch.setattr("lit_rl.algorithms.trpo.natural_step", lambda *_: factor * step)
+    monkeypatch.setattr("lit_rl.algorithms.trpo.algorithm.natural_step", lambda *_: factor * step)
     change, fraction = step_after(max_backtracks=max_backtracks)
     assert fraction == 0 and not change.any()
 
 
 def test_the_line_search_keeps_the_first_step_that_fits(monkeypatch):
     step, _ = step_after()
-    monkeypatch.setattr("lit_rl.algorithms.trpo.natural_step", lambda *_: 4 * step)
+    monkeypatch.setattr("lit_rl.algorithms.trpo.algorithm.natural_step", lambda *_: 4 * step)
     change, fraction = step_after(backtrack_ratio=0.5, max_backtracks=2)
     assert fraction == 0.25
     torch.testing.assert_close(change, step)
@@ -102,7 +102,7 @@ def test_critic_lr_is_the_size_of_adams_first_step():
 
 
 def test_each_iteration_is_logged_with_the_sizes_that_adapt_chose(monkeypatch):
-    monkeypatch.setattr("lit_rl.data.adaptation.SMALL_BATCH", 0)
+    monkeypatch.setattr("lit_rl.algorithms.trpo.adaptation.SMALL_BATCH", 0)
     model = fit(small(TRPO, adapt={"batch_step": 8, "kl_step": 0.008}, total_steps=560))
     steps = [*range(48, 481, 48), 520, 560]
     for name in ("train/return", "time/rollout_seconds", "time/learning_seconds"):

@@ -39,7 +39,7 @@ def checked_often(monkeypatch):
 def test_the_share_is_of_the_units_that_do_not_vary(module, inputs, share):
     with hidden_layers_of(module) as layers:
         module(inputs.clone())
-    assert dormant_share(layers) == share and "forward" not in vars(module)
+    assert dormant_share(layers) == share and not module._forward_hooks
 
 
 @pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)

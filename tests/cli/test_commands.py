@@ -12,10 +12,9 @@ import torch
 import yaml
 
 from lit_rl import SAC
-from lit_rl.arguments import parameters_of
 from lit_rl.cli import main
-from lit_rl.cli.resolve import public_models
-from tests.support import fit, same_weights
+from lit_rl.settings.arguments import arguments_of
+from tests.support import fit, public_models, same_weights
 from tests.tiny_envs import FAULTY
 from tests.tiny_runs import TINY, final_model, fit_command, resume, run_folders, summary, tiny
 
@@ -142,8 +141,11 @@ def test_what_print_config_prints_can_be_run(capsys):
         (fit_command(gama=0.9), "Did you mean gamma"),
         (fit_command("--gamma", 0.9), "Did you mean model.gamma"),
         (fit_command("--trainer.max_stpes", 5), "Did you mean max_steps"),
-        (fit_command("--model.total_steps", 2.5), "total_steps must be a whole number, not 2.5"),
-        (fit_command("--model.hidden_sizes", "64,64"), "hidden_sizes must be a list"),
+        (
+            fit_command("--model.total_steps", 2.5),
+            "total_steps must be a whole number of at least 1, not 2.5",
+        ),
+        (fit_command("--model.hidden_sizes", "64,64"), "hidden_sizes must list one or more widths"),
         (fit_command("--model.hidden_sizes", 64, 64), "'[64, 64]'"),
         (fit_command("--model.hidden_sizes", "[2.5]"), "hidden_sizes"),
         (fit_command("--model.lr_scheduler.step_size", 2), "Add --model.lr_scheduler NAME"),
@@ -185,7 +187,7 @@ def test_help_explains_every_argument_of_every_public_model(capsys):
         with pytest.raises(SystemExit, match="0"):
             main(["fit", "--model.help", name])
         texts = dict(re.findall(r"^  --model\.(\S+)\n +(.*)", capsys.readouterr().out, re.M))
-        assert texts.keys() >= parameters_of(cls).keys()
+        assert texts.keys() >= arguments_of(cls).keys()
         assert [flag for flag, text in texts.items() if text.startswith("(default")] == [], name
         assert all(f"--model.{flag}\n" in overview for flag in texts)
 

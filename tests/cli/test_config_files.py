@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from lit_rl.cli.config_files import read_config
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 
 TEXT = "model:  # déjà vu\n  class_path: SAC\n  init_args:\n    actor_lr: 3e-4\n"
 EXPECTED = {"model": {"class_path": "SAC", "init_args": {"actor_lr": 3e-4}}}

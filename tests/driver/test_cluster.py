@@ -13,7 +13,7 @@ import gymnasium as gym
 import psutil
 import pytest
 from lightning import Callback
-from lightning.pytorch.plugins.environments import SLURMEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.utilities import rank_zero_only
 
 from lit_rl.cli import main
@@ -120,6 +120,12 @@ def test_the_plugins_settings_count_and_an_array_task_requeues_itself(job):
     assert Path("asked").read_text() == "requeue 7_2\n"
 
 
+def test_any_task_asks_for_the_requeue_since_the_first_may_have_finished(job):
+    job(1, NTASKS=2, PROCID=1)
+    status_of(tiny(), signal.SIGUSR1, plugins=LightningEnvironment())
+    assert Path("asked").read_text() == "requeue 1\n"
+
+
 def test_each_task_of_srun_is_a_run_with_its_own_records(job, monkeypatch):
     for restarts, limit in enumerate([12, -1]):
         for task in (0, 1):
@@ -173,7 +179,7 @@ gym.register("Hangs-v0", Hangs, max_episode_steps=5)
 
 def signal_once_warned():
     from lit_rl.driver import interrupts
-    from lit_rl.envs import watchdog
+    from lit_rl.envs.batch import watchdog
 
     interrupts.GRACE_SECONDS, say = 0.5, watchdog.say
 
@@ -213,6 +219,6 @@ def test_spawned_workers_give_the_same_weights_and_know_what_was_registered(monk
     settings = {"env": "RegisteredLate-v0", "total_steps": 32, "batch_size": 16, "num_envs": 2}
     alone = fit(seeded(PPO, **settings))
     spawn = multiprocessing.get_context("spawn")
-    monkeypatch.setattr("lit_rl.envs.hosts.process_context", lambda: spawn)
+    monkeypatch.setattr("lit_rl.envs.batch.hosts.process_context", lambda: spawn)
     assert same_weights(fit(seeded(PPO, **settings, num_workers=1)), alone)
     assert same_weights(final_model(run_folders()[1]), alone)

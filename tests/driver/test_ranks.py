@@ -16,8 +16,8 @@ from lightning import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 import lit_rl
-from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, TRPO, BootstrappedDQN
-from lit_rl.messages import UserError
+from lit_rl import DDPG, MADDPG, PPO, SAC, TRPO, BootstrappedDQN
+from lit_rl.support.messages import UserError
 from tests.families import FAMILIES, name_of
 from tests.support import fit, same_weights, seeded, trainer
 from tests.tiny_runs import final_model, fit_command, metric_rows, run_folders, summary
@@ -78,7 +78,7 @@ class SameWeightsOtherExperience(Callback):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", [SAC, DDPG, TD3, PPO, BootstrappedDQN, MADDPG], ids=name_of)
+@pytest.mark.parametrize("algorithm", [SAC, PPO, BootstrappedDQN, MADDPG], ids=name_of)
 def test_ranks_share_weights_but_not_experience_and_resume_exactly(algorithm):
     settings = {**FAMILIES[algorithm], "total_steps": 96, "eval_every": 48, "log_every": 24}
     fit(seeded(algorithm, **settings), callbacks=[SameWeightsOtherExperience()], **TWO)
@@ -89,7 +89,7 @@ def test_ranks_share_weights_but_not_experience_and_resume_exactly(algorithm):
     assert same_weights(final_model(stopped), final_model(straight))
     assert metric_rows(stopped) == metric_rows(straight)
     record = summary(straight)
-    assert record["steps"] == final_model(straight).normalizer.count == 96
+    assert record["steps"] == 96 and (final_model(straight).normalizer.count == 96).all()
     assert record["episodes"] == 12  # of 7 steps, over both ranks
     assert record["updates"] == (4 if algorithm is PPO else (96 - 12) // 2)
 

@@ -10,9 +10,9 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 import lit_rl
 from lit_rl import SAC
-from lit_rl.checkpoints.format import FORMAT_VERSION
 from lit_rl.cli import main
-from lit_rl.messages import UserError
+from lit_rl.storage.checkpoints import FORMAT_VERSION
+from lit_rl.support.messages import UserError
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights
 from tests.tiny_envs import FAULTY, Curriculum, Unrepeatable
 from tests.tiny_runs import (

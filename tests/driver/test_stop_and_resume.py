@@ -16,10 +16,10 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from lit_rl import SAC
 from lit_rl.cli import main
-from lit_rl.data.evaluation import Evaluator
-from lit_rl.replay import segments
-from lit_rl.runs.folder import RunFolder
-from lit_rl.runs.loggers import MetricsLogger
+from lit_rl.evaluation.episodes import Evaluator
+from lit_rl.experience.replay import segments
+from lit_rl.storage.folder import RunFolder
+from lit_rl.storage.loggers import MetricsLogger
 from tests.support import same_weights
 from tests.tiny_runs import (
     final_model,

@@ -13,7 +13,7 @@ from lightning.pytorch.plugins import MixedPrecision
 
 import lit_rl
 from lit_rl.algorithms.vitals import Vitals
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 from tests.support import fit, last_checkpoint, logged, same_weights, trainer
 from tests.tiny_runs import summary, tiny
 

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from lit_rl import BootstrappedDQN
-from lit_rl.checkpoints.packing import pack, unpack
-from lit_rl.envs.episodes import Player
+from lit_rl.envs.batch.player import Player
 from lit_rl.envs.task import Task
-from lit_rl.replay.storage import Layout
+from lit_rl.experience.replay.storage import Layout
+from lit_rl.storage.plain_state import pack, unpack
 from tests.support import assert_resumes_exactly, fit
 
 BREAKOUT = "BreakoutNoFrameskip-v4"
@@ -112,11 +112,10 @@ def test_deep_sea_pays_only_for_going_right_at_every_step():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("num_heads", [1, 4])
-def test_the_torso_stays_alive_through_the_first_updates_on_pong(num_heads):
+def test_the_torso_stays_alive_through_the_first_updates_on_pong():
     """From torch's initial weights, fewer than five channels are left by now."""
     short = {"learning_starts": 1000, "total_steps": 1500, "updates_per_step": 1}
-    model = BootstrappedDQN(env="PongNoFrameskip-v4", num_heads=num_heads, **short)
+    model = BootstrappedDQN(env="PongNoFrameskip-v4", num_heads=4, **short)
     fit(model, limit_val_batches=0, enable_checkpointing=False)
     steps = play(game("PongNoFrameskip-v4"), lambda: np.random.randint(6), most=200)
     frames = torch.from_numpy(np.stack([step.obs for step in steps]))

@@ -12,8 +12,8 @@ from lightning.pytorch.callbacks import LambdaCallback
 import lit_rl
 from lit_rl import DDPG, MADDPG, PPO, SAC, BootstrappedDQN
 from lit_rl.cli import main
-from lit_rl.messages import UserError
-from tests.families import FAMILIES, name_of
+from lit_rl.support.messages import UserError
+from tests.families import REPRESENTATIVE, name_of
 from tests.own_envs import Counter, Team, model_on
 from tests.support import fit, last_checkpoint, logged, same_weights, seeded, trainer
 from tests.tiny_envs import DRIFT, Drift
@@ -43,7 +43,7 @@ class PaysBonus(Team):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("num_workers", [0, 2])
-@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+@pytest.mark.parametrize("algorithm", REPRESENTATIVE, ids=name_of)
 def test_a_curriculum_reaches_all_workers_and_resumes_exactly(algorithm, num_workers, capsys):
     def build():
         team = {"env": PaysBonus} if algorithm is MADDPG else {}
@@ -89,7 +89,7 @@ def test_setting_a_value_each_round_does_not_grow_the_checkpoint():
     assert len(run["experience"]["collector"]["envs"][0]["commands"]) == 1 + 4
 
 
-@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+@pytest.mark.parametrize("algorithm", REPRESENTATIVE, ids=name_of)
 def test_evaluation_takes_its_own_arguments(algorithm):
     model = fit(model_on(algorithm, eval_env_kwargs={"pay": 2}))
     assert {*logged(model, "train/return").values()} == {5}
@@ -116,7 +116,7 @@ def test_the_same_from_the_command_line():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+@pytest.mark.parametrize("algorithm", REPRESENTATIVE, ids=name_of)
 def test_init_from_starts_a_new_run_that_resumes_without_the_file(algorithm):
     first = fit(model_on(algorithm))
     start = Path("start.ckpt")

@@ -10,8 +10,10 @@ import pybullet
 import pytest
 
 from lit_rl import PPO, SAC
-from lit_rl.messages import UserError
-from tests.families import FAMILIES, name_of
+from lit_rl.envs.diagnose.independence import Verdict, try_together
+from lit_rl.envs.task import Task
+from lit_rl.support.messages import UserError
+from tests.families import REPRESENTATIVE, name_of
 from tests.own_envs import Counter, OnGlobalSimulator, OnServer, Rig, arguments_for, model_on
 from tests.support import assert_resumes_exactly, fit, logged, same_weights, trainer
 from tests.tiny_runs import summary
@@ -23,7 +25,7 @@ def returns_of(model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("num_workers", [0, 1])
-@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+@pytest.mark.parametrize("algorithm", REPRESENTATIVE, ids=name_of)
 def test_each_user_of_a_global_simulator_gets_a_process(algorithm, num_workers, capsys):
     settings = {"num_envs": 2, "num_workers": num_workers, "eval_every": 12}
     shared = fit(model_on(algorithm, OnGlobalSimulator, **settings))
@@ -107,7 +109,7 @@ def test_a_simulator_outside_the_process_serves_one_environment(num_workers):
 
 
 @pytest.mark.parametrize("num_workers", [0, 1])
-@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+@pytest.mark.parametrize("algorithm", REPRESENTATIVE, ids=name_of)
 def test_a_rig_trains_without_evaluation_and_is_told_so(algorithm, num_workers):
     settings = {"num_envs": 1, "num_workers": num_workers}
     with pytest.raises(UserError, match=r"(?s)FileExistsError.*eval_episodes to 0"):
@@ -142,3 +144,14 @@ class OneInEachProcess(Counter):
 
 def test_a_simulator_that_allows_one_instance_in_a_process_gets_processes():
     assert returns_of(fit(model_on(SAC, OneInEachProcess))) == {5}
+
+
+def test_an_instance_that_fails_by_itself_is_not_taken_for_a_shared_one():
+    class Unlucky(Counter):
+        def reset(self, *, seed=None, options=None):
+            if seed == 8:  # where the second instance begins
+                raise ZeroDivisionError
+            return super().reset(seed=seed)
+
+    task = Task(Unlucky, {}, [], None)
+    assert try_together(task, task, in_processes=False) is Verdict.UNKNOWN

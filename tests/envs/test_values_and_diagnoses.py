@@ -8,10 +8,10 @@ from pettingzoo import ParallelEnv
 
 import lit_rl
 from lit_rl import MADDPG, PPO, SAC, TD3, BootstrappedDQN
-from lit_rl.envs.actions import actions_for
-from lit_rl.envs.observations import Observations
-from lit_rl.messages import UserError
-from tests.families import FAMILIES, name_of
+from lit_rl.envs.spaces.actions import actions_for
+from lit_rl.envs.spaces.observations import Observations
+from lit_rl.support.messages import UserError
+from tests.families import REPRESENTATIVE, name_of
 from tests.own_envs import Counter, Team, model_on
 from tests.support import fit, last_checkpoint, logged
 from tests.tiny_envs import AnySpaces
@@ -97,7 +97,7 @@ class SucceedsSometimes(Counter):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("num_workers", [0, 1])
-@pytest.mark.parametrize("algorithm", FAMILIES, ids=name_of)
+@pytest.mark.parametrize("algorithm", REPRESENTATIVE, ids=name_of)
 def test_an_episode_without_the_key_counts_as_zero(algorithm, num_workers, capsys):
     settings = {"num_envs": 1, "total_steps": 60, "log_every": 60, "eval_episodes": 4}
     settings |= {"log_info_keys": ["is_success"], "num_workers": num_workers}

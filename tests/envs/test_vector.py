@@ -7,8 +7,9 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import vector as vector_wrappers
 from lightning.pytorch.callbacks import LambdaCallback
 
-from lit_rl import MADDPG, PPO, SAC, BootstrappedDQN
-from lit_rl.messages import UserError
+from lit_rl import PPO, SAC, BootstrappedDQN
+from lit_rl.envs.state.wrapper_state import WrapperState
+from lit_rl.support.messages import UserError
 from tests.families import FAMILIES, name_of
 from tests.own_envs import Counter, arguments_for, model_on
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights, seeded
@@ -75,7 +76,7 @@ def test_a_reset_step_is_never_stored(algorithm, mode, stepped_as_one):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("algorithm", [a for a in FAMILIES if a is not MADDPG], ids=name_of)
+@pytest.mark.parametrize("algorithm", [SAC, PPO], ids=name_of)
 def test_a_vector_environment_written_in_python_resumes_exactly(algorithm, mode):
     assert_resumes_exactly(algorithm, 24, **arguments_for(algorithm, vector_of(mode, (2, 5))))
 
@@ -94,7 +95,7 @@ def test_n_steps_do_not_cross_a_transition_that_had_no_room():
 
 
 def test_native_cartpole_steps_as_one_learns_and_resumes_exactly(monkeypatch):
-    monkeypatch.setattr("lit_rl.envs.group.EnvGroup.step", None)
+    monkeypatch.setattr("lit_rl.envs.batch.group.EnvGroup.step", None)
     settings = {"env": lambda: gym.make_vec("CartPole-v1", 256), "lr": 3e-3, "eval_episodes": 10}
     settings |= {"batch_size": 4096, "minibatch_size": 1024, "total_steps": 8 * 4096}
     model = assert_resumes_exactly(PPO, 3 * 4096, **settings)
@@ -149,3 +150,53 @@ def test_the_emulators_vector_environment_trains_and_a_resume_says_what_it_canno
 def test_what_cannot_apply_to_a_vector_environment_is_refused(setting):
     with pytest.raises(UserError, match=next(iter(setting))):
         model_on(SAC, vector_of(AutoresetMode.NEXT_STEP), **setting)
+
+
+class Tiring(gym.Wrapper):
+    """Its fatigue is a class's default until the fifth step, and so is its helper's."""
+
+    fatigue = 0
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.steps, self.helper = 0, Helper()
+
+    def step(self, action):
+        obs, reward, *rest = self.env.step(action)
+        reward -= self.fatigue + self.helper.fatigue
+        self.steps += 1
+        if self.steps > 4:
+            self.fatigue = self.helper.fatigue = 3
+        return obs, reward, *rest
+
+
+class Helper:
+    fatigue = 0
+
+
+def test_going_back_removes_what_a_wrappers_helper_has_gained():
+    wrapper = Tiring(gym.make("Pendulum-v1"))
+    state = WrapperState(wrapper, [wrapper, wrapper.env])
+    wrapper.helper.fatigue = 3
+    state.restore({})
+    assert wrapper.helper.fatigue == 0
+
+
+def test_what_a_trial_adds_to_an_environment_is_gone_when_the_run_goes_on():
+    def make_env():
+        return VectorWrapper(SyncVectorEnv([lambda: Tiring(gym.make("Pendulum-v1"))]))
+
+    sizes = {"hidden_sizes": [4], "batch_size": 4, "learning_starts": 2, "total_steps": 12}
+    assert_resumes_exactly(SAC, 4, env=make_env, eval_episodes=0, **sizes)
+
+
+def test_a_stack_that_starts_as_one_dict_several_times_comes_back_as_different_ones():
+    wrapper = Tiring(gym.make("Pendulum-v1"))
+    shared = {"x": 0}
+    wrapper.frames, wrapper.also = [shared, shared], shared
+    state = WrapperState(wrapper, [wrapper, wrapper.env])
+    wrapper.frames[:] = {"x": 1}, {"x": 2}
+    changes = state.changes().attributes
+    wrapper.frames[:] = [{"x": 0}] * 2
+    state.restore(changes)
+    assert wrapper.frames == [{"x": 1}, {"x": 2}] and wrapper.also == {"x": 0}

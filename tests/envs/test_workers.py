@@ -4,8 +4,8 @@ import psutil
 import pytest
 from lightning.pytorch.callbacks import LambdaCallback
 
-from lit_rl.envs.hosts import WorkerError
-from lit_rl.messages import UserError
+from lit_rl.envs.batch.hosts import WorkerError
+from lit_rl.support.messages import UserError
 from tests.support import fit, same_weights
 from tests.tiny_envs import FAULTY, Drift
 from tests.tiny_runs import metric_rows, tiny

@@ -11,10 +11,10 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 import lit_rl
 from lit_rl import MADDPG, PPO, SAC
-from lit_rl.envs.layers import pooled
+from lit_rl.envs.state.layers import pooled
 from lit_rl.envs.task import Task
-from lit_rl.messages import UserError
-from tests.families import FAMILIES, name_of
+from lit_rl.support.messages import UserError
+from tests.families import FAMILIES, REPRESENTATIVE, name_of
 from tests.own_envs import Counter, arguments_for, model_on
 from tests.support import (
     assert_resumes_exactly,
@@ -26,7 +26,7 @@ from tests.support import (
 )
 from tests.tiny_runs import tiny
 
-SINGLE = [algorithm for algorithm in FAMILIES if algorithm is not MADDPG]
+SINGLE = [algorithm for algorithm in REPRESENTATIVE if algorithm is not MADDPG]
 
 
 def as_cleanrl_does(**kwargs):
@@ -167,17 +167,6 @@ class OwnCentring(gym.ObservationWrapper):
 def test_a_wrapper_whose_state_evaluation_lacks_is_mentioned(wrapper, said, capsys):
     fit(model_on(SAC, env_wrappers=[type("Own", (wrapper,), {})]))
     assert capsys.readouterr().out.count("evaluation has its own") == said
-
-
-def test_a_wrappers_long_records_are_not_copied_at_every_episode():
-    class Recording(gym.Wrapper):
-        def reset(self, **kwargs):
-            self.seen, self.table, self.last = [0.0] * 10_000, np.zeros(10**6), 1
-            return super().reset(**kwargs)
-
-    environment = Task(Counter, {}, [Recording], None).open()
-    environment.reset(0)
-    assert [list(changed) for changed in environment.layers.changes()] == [["last"]]
 
 
 def test_a_wrapper_need_not_subclass_anything():

@@ -10,8 +10,8 @@ from gymnasium.vector.utils import batch_space
 
 import lit_rl
 from lit_rl.cli import main
-from lit_rl.named_arrays import MASK
 from lit_rl.networks.normalizer import RunningNormalizer
+from lit_rl.support.named_arrays import MASK
 
 TOLERANCE = 1e-5
 STEPS = 4

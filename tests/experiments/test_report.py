@@ -10,12 +10,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from lightning.pytorch.callbacks import (
+    Callback,
+    EarlyStopping,
+    EMAWeightAveraging,
+    LambdaCallback,
+    LearningRateMonitor,
+)
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from lit_rl.cli import main
 from lit_rl.experiments.report import plots as report_plots
 from lit_rl.experiments.report.runs import find_runs
 from lit_rl.experiments.report.variants import compare
+from lit_rl.settings.stored_forms import to_stored
 from tests.support import fit, logged
 from tests.tiny_runs import tiny
 
@@ -105,7 +114,28 @@ def test_a_report_holds_the_statistics_of_the_last_evaluations(no_pictures):
     ]
     assert "B: DDPG + cea is better than A, D." in page.text
     assert "cannot tell any other pair apart" in page.text
-    assert "Too few seeds to tell for C." in page.text
+    assert "Too few seeds to tell for C. Among 4 variants, 5 seeds of each" in page.text
+
+
+def test_eight_variants_of_five_seeds_get_no_verdict_but_the_seeds_that_would_do(no_pictures):
+    for n_step in range(1, 9):
+        write_seeds(range(10 * n_step, 10 * n_step + 5), n_step=n_step)
+    text = report().text
+    assert set(table("comparisons", "low", "high", "verdict")) == {("0", "1", "too few seeds")}
+    assert "is better than" not in text and "Among 8 variants, 7 seeds of each" in text
+
+
+def test_the_picture_of_the_pairs_shows_the_verdicts():
+    write_seeds([3, 6, 8, 9, 10])
+    write_seeds([1, 2, 4, 5, 7], n_step=2)
+    write_seeds([11, 12, 13, 14, 15], n_step=3)
+    (comparison,) = compare(find_runs([Path("logs")]))
+    (axes,) = report_plots._chances(comparison).axes
+    grey, blue, orange = "#f1f1f1", "#b5d9f0", "#f6cdb0"
+    colours = [to_hex(patch.get_facecolor()) for patch in axes.patches]
+    assert colours == [grey, orange, grey, orange, blue, blue]
+    # At a level of 0.05, up to 22 wins of 25 are unclear, which is 0.38 above a half.
+    assert [text.get_text() for text in axes.texts[:2]] == ["0.84", "0.46\N{EN DASH}1.00"]
 
 
 def test_four_seeds_give_no_verdict_however_far_apart(no_pictures):
@@ -164,7 +194,24 @@ def test_watching_paths_and_spelling_make_no_variant():
         num_workers=1,
         config={"name": "other", "trainer": {"default_root_dir": "elsewhere", "precision": 32}},
     )
-    assert variants() == {"Task-v0": {"DDPG": 2}}
+    assert variants() == {"Task-v0": {"DDPG + cea + prioritized": 2}}
+
+
+def test_a_tuple_and_the_list_that_it_equals_make_one_task():
+    write_run(seed=0, env_kwargs={"size": [2, 3]})
+    write_run(seed=1, env_kwargs=to_stored({"size": (2, 3)}))
+    assert variants() == {"Task-v0 (size=[2, 3])": {"DDPG": 2}}
+
+
+def test_text_and_the_number_that_it_spells_are_never_pooled():
+    for seed, value in enumerate((7, "7")):
+        write_run(seed=seed, env_kwargs={"level": value})
+        write_run(seed=seed, algorithm="mine.Mine", note=value)
+    assert variants() == {
+        "Task-v0": {'Mine + note="7"': 1, "Mine + note=7": 1},
+        'Task-v0 (level="7")': {"DDPG": 1},
+        "Task-v0 (level=7)": {"DDPG": 1},
+    }
 
 
 def test_a_variant_is_named_by_what_sets_it_apart_within_its_algorithm():
@@ -182,6 +229,105 @@ def test_a_variant_is_named_by_what_sets_it_apart_within_its_algorithm():
         *("SAC + n_step=1", "SAC + n_step=3", "SAC + n_step=10"),
         *("Mine + part.class_path=a.Net", "Mine + part.class_path=b.Net"),
     ]
+
+
+def test_a_label_names_the_extensions_that_all_variants_share():
+    for bonus in (False, True):
+        write_run(algorithm="lit_rl.BootstrappedDQN", ebu=True, bonus=bonus)
+    assert [*variants()["Task-v0"]] == ["BootstrappedDQN + ebu", "BootstrappedDQN + ebu + bonus"]
+
+
+@pytest.mark.parametrize(
+    ("runs", "in_a_sweep", "expected"),
+    [
+        ("old:0 old:1 new:0 new:1", False, {"--name=new": 2, "--name=old": 2}),
+        ("old:0 old:1 new:2 new:3", False, {"--name=new": 2, "--name=old": 2}),
+        ("old:0 new:1", True, {"--name=new": 1, "--name=old": 1}),
+        (":0 fixed:0", False, {"": 1, "--name=fixed": 1}),
+        ("monday:0 tuesday:1", False, {"": 2}),
+        ("a-seed0:0 a-seed1:1 b_seed_0:0 b_seed_1:1", False, {"--name=a": 2, "--name=b": 2}),
+    ],
+)
+def test_names_part_runs_unless_they_only_tell_seeds_apart(runs, in_a_sweep, expected):
+    for name, seed in (run.split(":") for run in runs.split()):
+        folder = write_run(seed=int(seed), config={"name": name})
+        if in_a_sweep:
+            (folder / "sweep.json").write_text('{"format": 1, "completed": null}')
+    labels = {f"DDPG + {trait}" if trait else "DDPG": seeds for trait, seeds in expected.items()}
+    assert variants() == {"Task-v0": labels}
+
+
+def test_callbacks_in_a_config_part_runs_unless_they_only_watch():
+    def averaging(decay):
+        return {"class_path": "lightning.EMAWeightAveraging", "init_args": {"decay": decay}}
+
+    watcher = {"class_path": "lightning.pytorch.callbacks.LearningRateMonitor"}
+    lists = [None, [watcher], averaging(0.9), [watcher, averaging(0.9)], [averaging(0.5)]]
+    for seed, callbacks in enumerate(lists):
+        write_run(seed=seed, config={"trainer": {"callbacks": callbacks}})
+    assert variants()["Task-v0"] == {
+        "DDPG": 2,
+        "DDPG + callback EMAWeightAveraging.decay=0.5": 1,
+        "DDPG + callback EMAWeightAveraging.decay=0.9": 2,
+    }
+
+
+class Shrink(Callback):
+    def __init__(self, factor):
+        self.factor, self.calls = factor, 0
+
+    def on_train_batch_end(self, trainer, model, *_):
+        self.calls += 1
+        next(model.parameters()).data.mul_(self.factor)
+
+
+def test_so_do_the_callbacks_of_runs_that_were_started_from_python():
+    shrink = Shrink(0.9)
+    lists = [[], [LearningRateMonitor()], [shrink], [shrink], [Shrink(0.5)]]
+    lists += [[EMAWeightAveraging(decay=decay)] for decay in (0.9, 0.5)]
+    for seed, callbacks in enumerate(lists):
+        fit(tiny(seed=seed, total_steps=10), callbacks=callbacks)
+    (comparison,) = compare(find_runs([Path("logs")]))
+    seeds = [[run.seed for run in variant.runs] for variant in comparison.variants]
+    assert sorted(seeds) == [[0, 1], [2, 3], [4], [5], [6]]
+
+
+def test_a_run_that_a_callback_ended_is_scored_but_not_one_that_was_cut_short(no_pictures):
+    def at_target():
+        return EarlyStopping("eval/return", mode="max", stopping_threshold=-1e9)
+
+    fit(tiny(seed=0, eval_every=8), callbacks=[at_target()])
+    fit(tiny(seed=1, eval_every=8), callbacks=[at_target()], min_steps=12)
+    fit(tiny(seed=2), max_time={"microseconds": 1})
+    with pytest.raises(ZeroDivisionError):  # before the minimum, with the stop asked for
+        crash = LambdaCallback(
+            on_train_batch_end=lambda trainer, *_: 1 / (trainer.global_step - 10)
+        )
+        fit(tiny(seed=3, eval_every=8), callbacks=[at_target(), crash], min_steps=20)
+    text = report().text
+    found = table("runs", "steps", "status")
+    assert found == [("8", "scored"), ("12", "scored"), ("", "unfinished"), ("", "unfinished")]
+    assert "ended early, as at a target score: 2 in A" in text
+
+
+@pytest.mark.parametrize(
+    ("rule", "status"),
+    [
+        ({"stopping_threshold": 3.5}, "scored"),
+        ({"stopping_threshold": 4.5}, "unfinished"),
+        ({"divergence_threshold": 4.5}, "scored"),
+        ({"patience": 2}, "scored"),
+        ({"patience": 3}, "unfinished"),
+        ({"patience": 3, "min_delta": 10}, "scored"),
+        ({"patience": 3, "mode": "min"}, "scored"),
+    ],
+)
+def test_where_a_summary_is_silent_the_config_s_rule_says_if_it_ended_the_run(rule, status):
+    arguments = {"monitor": "eval/return", "mode": "max", "patience": 99} | rule
+    trainer = {"callbacks": {"class_path": "EarlyStopping", "init_args": arguments}}
+    stopped = {"total_steps": 400, "summary": {"finished": False}}
+    folder = write_run((1, 5, 3, 4), config={"trainer": trainer}, **stopped)
+    assert find_runs([folder])[0].status == status
 
 
 def test_environments_are_never_pooled_and_their_pictures_never_share_a_name(no_pictures):
@@ -270,9 +416,9 @@ def test_eight_noisy_variants_make_small_pictures_and_a_page_that_stands_alone()
 def test_a_crowd_of_variants_is_ranked_and_the_best_are_shown(no_pictures, capsys):
     rates = np.geomspace(1e-4, 1e-2, 20).tolist()
     for rank, rate in enumerate(rates):
-        write_seeds([10 * rank + seed for seed in range(5)], actor_lr=rate)
+        write_seeds([10 * rank + seed for seed in range(8)], actor_lr=rate)
     page, printed = report(), capsys.readouterr().out
-    assert re.findall(r"^  (\w): .* n=5", printed, re.M) == list("TSRQPONMLKJIHGFE")
+    assert re.findall(r"^  (\w): .* n=8", printed, re.M) == list("TSRQPONMLKJIHGFE")
     assert "Of all 19 others, T is better than 19." in page.text
     assert "B: DDPG + actor_lr=0.0001274" in page.text and repr(rates[1]) in page.text
     assert (len(table("scores", "iqm")), len(table("comparisons", "verdict"))) == (20, 20 * 19)

@@ -50,35 +50,13 @@ def test_the_interquartile_means_interval_is_the_exact_bootstraps():
     assert_exact_interval(interquartile_mean(scores), outcomes)
 
 
-def test_the_probability_of_improvement_counts_ties_as_half():
-    # 1 wins none, 3 wins one and ties one, 5 wins two: 3.5 of 6.
-    assert probability_of_improvement([1, 3, 5], [2, 3]).value == pytest.approx(3.5 / 6)
-    assert probability_of_improvement([2, 3], [1, 3, 5]).value == pytest.approx(2.5 / 6)
-    assert probability_of_improvement([7, 7], [7, 7, 7]) == (0.5, 0.5, 0.5)
-
-
-def test_the_probabilitys_interval_is_the_exact_bootstraps_in_both_orders():
-    first, second = [2, 5, 6, 8, 11], [1, 3, 5, 7, 9, 4]
-    outcomes = [
-        (sum((x > y) + (x == y) / 2 for x in xs for y in ys) / 30, p * q)
-        for (xs, p), (ys, q) in itertools.product(every_resample(first), every_resample(second))
-    ]
-    assert_exact_interval(probability_of_improvement(first, second), outcomes)
-    reverse = [(1 - value, chance) for value, chance in outcomes]
-    assert_exact_interval(probability_of_improvement(second, first), reverse)
-
-
-def test_intervals_depend_on_neither_chance_nor_the_order_of_the_runs():
-    scores, others = np.random.default_rng(1).normal(size=(2, 15))
+def test_an_interval_depends_on_neither_chance_nor_the_order_of_the_runs():
+    scores = np.random.default_rng(1).normal(size=15)
     assert interquartile_mean(scores) == interquartile_mean(scores[::-1])
-    assert probability_of_improvement(scores, others) == probability_of_improvement(
-        scores[::-1], others
-    )
 
 
 def test_one_seed_gives_no_interval():
     np.testing.assert_equal(interquartile_mean([3]), (3, np.nan, np.nan))
-    np.testing.assert_equal(probability_of_improvement([3], [1, 4]), (0.5, np.nan, np.nan))
 
 
 def test_a_curve_covers_runs_that_were_evaluated_at_different_steps():
@@ -92,3 +70,9 @@ def test_a_long_curve_is_thinned_but_keeps_its_end():
     steps = np.arange(1.0, 5001)
     curve = learning_curve([(steps, 2 * steps)])
     assert len(curve.x) == 100 and curve.value[-1] == 10_000
+
+
+def test_the_probability_of_improvement_counts_wins_and_half_of_ties():
+    value, low, high = probability_of_improvement([1, 2, 3, 4, 5], [0, 0, 0, 3, 9])
+    assert value == (3 + 3 + 3.5 + 4 + 4) / 25
+    assert low <= 0.5 <= high

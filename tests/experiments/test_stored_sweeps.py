@@ -9,11 +9,16 @@ import pytest
 import yaml
 
 from lit_rl.experiments.report.runs import find_runs
-from lit_rl.files import write_text
+from lit_rl.support.files import write_text
 from tests.cli.test_limits import FILES
 from tests.experiments.test_report import no_pictures, report, table, variants  # noqa: F401
-from tests.experiments.test_sweep import Command, contents, nothing_left_running  # noqa: F401
-from tests.tiny_runs import run_folders
+from tests.experiments.test_sweep import (
+    Command,
+    contents,
+    nothing_left_running,  # noqa: F401
+    printed,
+)
+from tests.tiny_runs import run_folders, summary
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "released_logs"
 FIRST = Path("logs/Pendulum-v1/TD3-sweep,n_step=1/version_0")
@@ -25,9 +30,9 @@ def released_sweep(seeded_in_a_scratch_folder):
     shutil.copytree(RELEASED, "logs")
 
 
-def sweep(seeds="1"):
+def sweep(seeds="1", *more):
     flags = f"--config logs/sweep.yaml --seeds {seeds} --grid model.n_step=1,2 --jobs 1"
-    return Command("sweep", *flags.split()).wait()
+    return Command("sweep", *flags.split(), *more).wait()
 
 
 def copy_of_first(name):
@@ -38,6 +43,40 @@ def test_a_sweep_that_the_release_finished_trains_nothing():
     before = contents(run_folders())
     assert "2 finished before, 0 to train" in sweep()
     assert contents(run_folders()) == before
+
+
+@pytest.fixture
+def sweep_with_a_target():
+    """In format 2. Seed 1 spent its 24 steps, and seed 2 met EarlyStopping's target at 12."""
+    shutil.rmtree("logs")
+    shutil.copytree(RELEASED.with_name("released_logs_format_2"), "logs")
+
+
+@pytest.mark.usefixtures("no_pictures", "sweep_with_a_target")
+def test_a_finished_sweep_of_format_2_trains_nothing_and_reports_every_seed():
+    before, output = contents(run_folders()), sweep("1-2")
+    assert "4 finished before, 0 to train" in output and contents(run_folders()) == before
+    report(*printed(output, "Compare with: ")[1:-2])
+    assert [seeds for (seeds,) in table("scores", "seeds")] == ["2", "2"]
+    assert table("runs", "seed", "steps") == [("1", "24"), ("2", "12")] * 2
+    scores = [float(score) for (score,) in table("runs", "score")]
+    assert scores == pytest.approx([summary(one)["eval_return"] for one in run_folders()])
+
+
+@pytest.mark.usefixtures("sweep_with_a_target")
+def test_a_run_at_its_target_is_not_trained_on_for_a_larger_budget_and_stays_among_its_seeds():
+    checkpoints = [folder / "checkpoints" for folder in run_folders()[1::2]]
+    before = contents(checkpoints)
+    assert "2 finished before, 2 to train" in sweep("1-2", "--model.total_steps=28")
+    assert [summary(folder)["steps"] for folder in run_folders()] == [28, 12] * 2
+    assert contents(checkpoints) == before
+    assert [[*section.values()] for section in variants().values()] == [[2, 2]]
+
+
+@pytest.mark.usefixtures("sweep_with_a_target")
+def test_nor_where_the_sweep_never_marked_it_as_complete():
+    (run_folders()[1] / "sweep.json").write_text('{"format": 1, "completed": null}')
+    assert "4 finished before, 0 to train" in sweep("1-2")
 
 
 @pytest.mark.usefixtures("no_pictures")

@@ -1,5 +1,6 @@
 """Real sweeps of tiny runs, each in a process of its own as from a shell."""
 
+import csv
 import json
 import multiprocessing
 import os
@@ -17,8 +18,10 @@ import pytest
 import torch
 import yaml
 
-from lit_rl.cli import main
+from lit_rl.cli import main, sweep_runs
+from lit_rl.cli.sweep import _requests
 from lit_rl.experiments.sweep import processes
+from lit_rl.experiments.sweep.plan import parse_grid
 from lit_rl.experiments.sweep.scheduler import usable_cores
 from tests.support import same_weights
 from tests.tiny_envs import EPISODE_LENGTH, FAULTY, Drift
@@ -325,6 +328,50 @@ def test_a_run_that_a_callback_ended_is_complete_but_one_out_of_time_goes_on():
     assert "Go on with" in sweep("--trainer.max_time", "{microseconds: 1}", seeds="1").wait()
     sweep(seeds="1").wait()
     assert [summary(folder)["finished"] for folder in run_folders()] == [True, False]
+
+
+def test_the_printed_report_works_for_runs_that_a_target_or_a_limit_ended():
+    target = {"monitor": "eval/return", "mode": "max", "stopping_threshold": -1e9}
+    flags = [
+        "--trainer.callbacks+",
+        json.dumps({"class_path": "EarlyStopping", "init_args": target}),
+    ]
+    flags += ["--grid=trainer.max_steps=4,-1", "--trainer.max_time={hours: 1}"]
+    output = sweep(*flags, "--trainer.default_root_dir=-logs", seeds="1").wait()
+    assert "Go on with" not in output
+    main(printed(output, "Compare with: "))
+    with open("-logs/report/runs.csv") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["steps"], row["status"]) for row in rows] == [("4", "scored"), ("16", "scored")]
+
+
+def test_quoted_text_in_a_grid_stays_text():
+    grid = parse_grid(
+        ["""model.env_kwargs.fault=7,'007',"1e3",'no','a,b',"it's",''""", "name='1.0'"]
+    )
+    cli = sweep_runs._Unstarted()
+    models = [cli.build(one.args, 0).model for one in _requests([config(env=FAULTY)], grid, [])]
+    given = [model.hparams["env_kwargs"]["fault"] for model in models]
+    assert given == [7, "007", "1e3", "no", "a,b", "it's", ""]
+    assert {model.launch.name for model in models} == {"1.0"}
+
+
+def test_no_report_is_offered_for_runs_without_a_score():
+    output = sweep("--trainer.limit_val_batches=0", seeds="1", total_steps=4).wait()
+    assert "1 of 1 run finished" in output and "Compare with" not in output
+
+
+def with_a_line_for_each_variant():
+    sweep_runs.VARIANTS_FOR_A_PROCESS, sweep_runs.SECONDS_BETWEEN_LINES = 2, 0
+
+
+def test_many_variants_are_checked_side_by_side_aloud_and_each_with_its_own_settings():
+    grid = "--grid=model.prioritized={alpha: 0.5},false,{beta: 0.5},{alpha: 0.50}"
+    output = sweep(grid, seeds="1", total_steps=2, prepare=with_a_line_for_each_variant).wait()
+    assert output.startswith("Checking 4 variants.") and "Checked 3 of 4" in output
+    assert output.count("is left out") == 1 and "3 of 3 runs finished" in output
+    plain, alpha, beta = (final_model(folder).hparams["prioritized"] for folder in run_folders())
+    assert not plain and alpha["alpha"] == beta["beta"] == 0.5 != beta.get("alpha")
 
 
 def use_every_core():

@@ -1,7 +1,7 @@
 import pytest
 
 from lit_rl.experiments.sweep.plan import parse_grid, parse_seeds
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_other_seeds_are_refused(text):
         ("1, 3", ["1", "3"]),
         ("[64,64],[256, 256]", ["[64,64]", "[256, 256]"]),
         ("false,{a: [1,2], b: '}'}", ["false", "{a: [1,2], b: '}'}"]),
-        ("'a,b',x=y", ["a,b", "x=y"]),
+        ("'a,b',x=y", ["'a,b'", "x=y"]),
         ("l'été,l'hiver", ["l'été", "l'hiver"]),
     ],
 )

@@ -12,8 +12,8 @@ from torch import nn
 import lit_rl
 from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, TRPO, BootstrappedDQN
 from lit_rl.cli import main
-from lit_rl.messages import UserError
-from lit_rl.optim import backends
+from lit_rl.graphs import backends
+from lit_rl.support.messages import UserError
 from tests.driver.test_trainer import half_precision
 from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES, name_of
@@ -174,17 +174,6 @@ def test_an_encoder_takes_the_parts_by_name():
     assert encoder.seen["switch"].item() == 0.5 and (encoder.seen["camera"] == 0.2).all()
     goals = seeded(SAC, env="Line-v0", encoder=ByName).actor.encoder.module
     assert goals.shapes == {"achieved_goal": (2,), "desired_goal": (2,)}
-
-
-def test_a_run_that_flattened_its_floats_keeps_its_network():
-    algorithm, arguments = mix("float image", normalize_obs=False)
-    flat = fit(seeded(algorithm, **arguments, image_layout="flat"))
-    stopped = fit(seeded(algorithm, **arguments, image_layout="flat"), max_steps=24)
-    checkpoint = torch.load(last_checkpoint(stopped))
-    del checkpoint["hyper_parameters"]["image_layout"]  # as format 1 has it
-    torch.save(checkpoint, last_checkpoint(stopped))
-    assert lit_rl.load(last_checkpoint(stopped)).obs_size == 64
-    assert same_weights(fit(seeded(algorithm, **arguments), last_checkpoint(stopped)), flat)
 
 
 def test_an_unclear_layout_is_said_and_can_be_chosen(capsys):

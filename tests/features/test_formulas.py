@@ -8,11 +8,11 @@ from torch import distributions, nn
 from torch.testing import assert_close
 
 from lit_rl import PPO, SAC, BootstrappedDQN
-from lit_rl.data.demonstrations import read_demonstrations
-from lit_rl.data.playback import Playback
+from lit_rl.experience.demonstrations import read_demonstrations
+from lit_rl.experience.playback import Playback
+from lit_rl.experience.replay.n_step import gather
+from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.networks.memory import LSTM
-from lit_rl.replay.n_step import gather
-from lit_rl.replay.transitions import Transitions
 from tests.feature_envs import Line, Lock
 from tests.own_envs import Counter
 from tests.support import fit, logged, seeded

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from lit_rl.envs.cartpole_positions import CartPolePositions
-from lit_rl.envs.packing import Packing
+from lit_rl.envs.examples.cartpole_positions import CartPolePositions
+from lit_rl.envs.examples.packing import Packing
 from lit_rl.envs.scripted_car import DATASET, write_dataset
 
 

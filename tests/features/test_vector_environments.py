@@ -7,7 +7,7 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from lit_rl import PPO, SAC, BootstrappedDQN
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 from tests.families import FAMILIES, name_of
 from tests.feature_envs import Lamp, Line, Shelves
 from tests.support import fit, seeded

@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lit_rl.functional import ensemble
-from lit_rl.functional.backward_update import backward_targets
+from lit_rl.algorithms.bootstrapped_dqn import ensemble
+from lit_rl.algorithms.bootstrapped_dqn.backward_update import backward_targets
 
 
 def heads(*rows):

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lit_rl.functional.trust_region import (
+from lit_rl.algorithms.trpo.trust_region import (
     assign,
     conjugate_gradient,
     fisher_product,

@@ -40,7 +40,7 @@ USED = {
     "DDPStrategy": {"configure_ddp": ["self"]},
     "module": {
         **dict.fromkeys(["_trainer", "_current_fx_name", "_log_hyperparams"]),
-        **dict.fromkeys(["_hparams", "_hparams_initial"]),
+        "_hparams_initial": None,
         "_set_hparams": ["hp"],
     },
     "checkpoint": {
@@ -61,9 +61,11 @@ USED = {
         ]
     ),
     "trainer._callback_connector": {"_pending_litmodels_tip": None},
-    "trainer._accelerator_connector": dict.fromkeys(
-        ["_layer_sync", "cluster_environment", "use_distributed_sampler"]
-    ),
+    "trainer._accelerator_connector": {
+        **dict.fromkeys(["_layer_sync", "cluster_environment", "use_distributed_sampler"]),
+        **dict.fromkeys(["_devices_flag", "_strategy_flag"]),
+        "_set_devices_flag_if_auto_passed": [],
+    },
     "trainer._checkpoint_connector": {
         "_loaded_checkpoint": None,
         "_hpc_resume_path": None,
@@ -140,6 +142,7 @@ def test_no_other_package_uses_one():
 
 def test_each_that_we_use_is_listed_here():
     own = {"_steps", "_saved_at", "_minimum", "_forget", "_move_to", "_path_of", "_ignore"}
+    own |= {"_AcceleratorConnector"}  # importing it is the check
     listed = {name for names in USED.values() for name in names if is_private(name)}
     assert set().union(*map(used_in, INSIDE)) - own == listed
 

@@ -12,8 +12,9 @@ from torch.optim.swa_utils import AveragedModel, get_ema_avg_fn
 
 import lit_rl
 from lit_rl import MADDPG, SAC
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 from tests.families import FAMILIES
+from tests.lightning.rows import shows
 from tests.support import fit, last_checkpoint, logged, same_weights, seeded, trainer
 from tests.tiny_runs import run_folders, tiny
 
@@ -22,7 +23,6 @@ REFUSED = {
     "LearningRateFinder": {},
     "GradientAccumulationScheduler": {"scheduling": {0: 2}},
     "StochasticWeightAveraging": {"swa_lrs": 0.1},
-    "ModelPruning": {"pruning_fn": "l1_unstructured"},
     "SpikeDetection": {},
     "BasePredictionWriter": {},
 }
@@ -53,11 +53,6 @@ WATCHERS = {
     "TQDMProgressBar": ({}, lambda model, one, out: "24/24 steps" in out),
     "RichProgressBar": ({}, lambda model, one, out: "24/24 steps" in out),
 }
-WORKS = {
-    *WATCHERS,
-    *("LearningRateMonitor", "WeightAveraging", "EMAWeightAveraging"),
-    *("BaseFinetuning", "BackboneFinetuning", "ModelCheckpoint", "OnExceptionCheckpoint"),
-}
 
 
 @pytest.fixture(scope="module")
@@ -65,11 +60,24 @@ def straight(tmp_path_factory):
     return fit(tiny(eval_every=8), default_root_dir=tmp_path_factory.mktemp("straight"))
 
 
+@shows("refused", *REFUSED)
 @pytest.mark.parametrize("name", REFUSED)
 def test_it_is_refused_by_name(name):
     with pytest.raises(UserError, match=f"{name} does not work"):
         fit(tiny(), callbacks=[getattr(callbacks, name)(**REFUSED[name])])
     assert not list(Path().iterdir())
+
+
+@shows("works", "ModelPruning")
+def test_model_pruning_leaves_zeros_that_a_checkpoint_keeps():
+    model = tiny(eval_every=8)
+    weights = [(model.critics.net.trunk.layers[0], "weight")]
+    pruning = callbacks.ModelPruning(
+        "l1_unstructured", weights, amount=lambda epoch: 0.5 * (epoch == 0)
+    )
+    fit(model, callbacks=[pruning])
+    for one in (model, lit_rl.load(last_checkpoint(model))):
+        assert (one.critics.net.trunk.layers[0].weight == 0).float().mean() == 0.5
 
 
 @pytest.mark.parametrize("search", ["lr_find", "scale_batch_size"])
@@ -78,6 +86,7 @@ def test_the_tuner_is_refused(search):
         getattr(Tuner(trainer()), search)(tiny())
 
 
+@shows("works", *WATCHERS)
 @pytest.mark.parametrize("name", WATCHERS)
 def test_it_watches_and_changes_nothing(name, straight, capsys, caplog):
     arguments, holds = WATCHERS[name]
@@ -97,6 +106,7 @@ def test_a_subclass_of_lightnings_bar_is_kept(capsys):
     assert "Epoch 2" in capsys.readouterr().out
 
 
+@shows("works", "LearningRateMonitor")
 def test_learning_rate_monitor_logs_each_optimizer_by_environment_step(family):
     steps_taken, expected = [], {}
 
@@ -121,6 +131,7 @@ def test_learning_rate_monitor_follows_lr_decay():
     assert logged(model, "lr-Adam") == pytest.approx(expected)
 
 
+@shows("works", "WeightAveraging")
 def test_weight_averaging_ends_on_the_mean_and_resumes_exactly(family):
     rounds = []
     keep = LambdaCallback(on_train_batch_end=lambda _, m, *a: rounds.append(copy.deepcopy(m)))
@@ -138,6 +149,7 @@ def test_weight_averaging_ends_on_the_mean_and_resumes_exactly(family):
     assert same_weights(fit(family(seed=9), last_checkpoint(stopped), **averaging()), straight)
 
 
+@shows("works", "EMAWeightAveraging")
 def test_an_average_is_what_is_evaluated_and_kept_as_the_best():
     def scores(**settings):
         model = fit(tiny(eval_every=8, actor_lr=0.05, learning_starts=0), **settings)
@@ -172,6 +184,7 @@ class Thaws(callbacks.BaseFinetuning):
             self.layer.requires_grad_(True)
 
 
+@shows("works", "BaseFinetuning")
 def test_finetuning_freezes_thaws_and_resumes_exactly(family):
     weights, thaws = [], Thaws()
 
@@ -191,6 +204,7 @@ class WithBackbone(SAC):
     backbone = property(lambda self: self.actor.net.trunk)
 
 
+@shows("works", "BackboneFinetuning")
 def test_a_backbone_thaws_at_its_own_rate_and_resumes_exactly():
     def run(ckpt_path=None, **settings):
         thaws = callbacks.BackboneFinetuning(2, lambda _: 1.0, backbone_initial_lr=1e-5)
@@ -213,6 +227,7 @@ def test_a_backbone_thaws_at_its_own_rate_and_resumes_exactly():
         lambda: callbacks.ModelCheckpoint("mine", "on_exception", save_on_exception=True),
     ],
 )
+@shows("works", "OnExceptionCheckpoint")
 def test_a_policy_is_saved_on_an_exception(make):
     def fail(trainer, *_):
         return 1 / (trainer.global_step - 13)

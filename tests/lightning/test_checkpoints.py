@@ -12,6 +12,7 @@ from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, OnExcep
 import lit_rl
 from lit_rl.cli import main
 from lit_rl.integration import users_checkpoint
+from tests.lightning.rows import shows
 from tests.support import fit, last_checkpoint, logged, same_weights, trainer
 from tests.tiny_runs import final_model, fit_command, run_folders, summary, tiny
 
@@ -20,6 +21,7 @@ def steps_in(folder, pattern="*=*.ckpt"):
     return sorted(lit_rl.load(path).progress.steps for path in Path(folder).glob(pattern))
 
 
+@shows("works", "ModelCheckpoint")
 def test_every_n_train_steps_saves_in_the_runs_folder_as_each_multiple_is_passed(family):
     ends = []
     every = 17 if family.is_algorithm else 2

@@ -10,7 +10,8 @@ from lightning.pytorch.core import hooks
 from torch.utils.data import DataLoader
 
 from lit_rl import SAC
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
+from tests.lightning.rows import shows
 from tests.support import fit, last_checkpoint, logged, same_weights, trainer
 from tests.tiny_runs import summary, tiny
 
@@ -44,6 +45,7 @@ def counting(base, names, calls):
     return type(base.__name__, (base,), {name: counted(name) for name in names})
 
 
+@shows("works", *WORKS)
 def test_every_hook_is_called_and_overriding_them_all_changes_nothing(family):
     of_module, of_callback = Counter(), Counter()
     cls = counting(family.cls, OF_MODULES - REFUSED, of_module)
@@ -164,6 +166,15 @@ def test_callbacks_of_the_module_are_served_and_self_log_reaches_the_records():
     assert logged(model, "mine") == {10: 10, 20: 20, 24: 24}
 
 
+@shows("no effect", *NO_EFFECT)
+def test_there_is_no_sanity_check():
+    calls = Counter()
+    watcher = counting(Callback, {*NO_EFFECT, "on_train_start"}, calls)()
+    fit(tiny(), callbacks=[watcher], num_sanity_val_steps=1)
+    assert calls == {"on_train_start": 1}
+
+
+@shows("refused", *REFUSED)
 def test_predict_and_other_data_are_refused():
     for data in (None, DataLoader([1])):
         with pytest.raises(UserError, match=r"model\.predict"):

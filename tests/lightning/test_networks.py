@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from lit_rl import SAC, BootstrappedDQN
-from lit_rl.messages import UserError
 from lit_rl.networks.activations import FUNCTIONS, Activation
+from lit_rl.support.messages import UserError
 from tests.experiments.exported import assert_export_matches
 from tests.support import fit, last_checkpoint, same_weights
 from tests.tiny_runs import tiny

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import ExponentialLR, ReduceLROnPlateau
 
 from lit_rl import PPO, SAC
 from lit_rl.cli import main
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 from tests.support import fit, last_checkpoint, same_weights, trainer
 from tests.tiny_runs import TINY, final_model, fit_command, resume, run_folders, tiny
 

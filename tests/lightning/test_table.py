@@ -8,7 +8,8 @@ from lightning import Trainer
 from lightning.pytorch import callbacks
 
 from lit_rl.cli import main
-from tests.lightning import test_callbacks, test_hooks, test_trainer_arguments
+from tests.lightning import test_callbacks, test_checkpoints, test_hooks, test_trainer_arguments
+from tests.lightning.rows import SHOWN
 from tests.support import fit
 from tests.tiny_runs import final_model, fit_command, run_folders, tiny
 
@@ -22,14 +23,11 @@ def test_every_argument_callback_and_hook_has_one_row():
     assert sorted(name for name, _ in TABLE) == sorted(known)
 
 
-def test_each_row_says_what_is_tested():
-    tested = {
-        name: verdict
-        for module in (test_trainer_arguments, test_callbacks, test_hooks)
-        for verdict in ("works", "refused", "no effect")
-        for name in getattr(module, verdict.upper().replace(" ", "_"), ())
-    }
-    assert dict(TABLE) == tested
+def test_each_row_has_a_test_that_shows_it():
+    modules = test_trainer_arguments, test_callbacks, test_checkpoints, test_hooks
+    collected = [one for module in modules for k, one in vars(module).items() if k[:5] == "test_"]
+    shown = [(name, verdict) for name, verdict, test in SHOWN if test in collected]
+    assert sorted(shown) == sorted(TABLE)
 
 
 def test_the_examples_run():

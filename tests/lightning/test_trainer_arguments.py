@@ -12,7 +12,8 @@ from lightning.pytorch.strategies import SingleDeviceStrategy
 
 import lit_rl
 from lit_rl import SAC
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
+from tests.lightning.rows import shows
 from tests.support import fit, last_checkpoint, logged, same_weights, trainer
 from tests.tiny_runs import run_folders, tiny
 
@@ -115,6 +116,7 @@ def torch_settings_given_back(monkeypatch):
     torch.backends.cudnn.benchmark = False
 
 
+@shows("works", *WORKS)
 @pytest.mark.parametrize("name", WORKS)
 def test_it_works_and_learns_the_same(name, straight, capsys, caplog):
     value, holds, *more = WORKS[name]
@@ -125,6 +127,7 @@ def test_it_works_and_learns_the_same(name, straight, capsys, caplog):
     assert same_weights(model, straight) == (model.is_finished and name != "precision")
 
 
+@shows("refused", *REFUSED)
 @pytest.mark.parametrize("name, value", [*REFUSED.items(), *REFUSED_VALUES.items()])
 def test_it_is_refused_by_name(name, value):
     with pytest.raises(UserError, match=f"trainer.{name}"):
@@ -132,6 +135,7 @@ def test_it_is_refused_by_name(name, value):
     assert not list(Path().iterdir())
 
 
+@shows("no effect", *NO_EFFECT)
 @pytest.mark.parametrize("name, value", [*NO_EFFECT.items(), *NO_EFFECT_VALUES.items()])
 def test_it_is_said_once_to_have_no_effect(name, value, straight, capsys):
     assert same_weights(fit(tiny(eval_every=8), **{name: value}), straight)

@@ -5,8 +5,8 @@ import torch
 import lit_rl
 from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, TRPO, BootstrappedDQN
 from lit_rl.cli import main
-from lit_rl.messages import UserError
 from lit_rl.networks.encoder import Encoder
+from lit_rl.support.messages import UserError
 from tests.encoders import Frozen, Squeeze
 from tests.families import FAMILIES, name_of
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, same_weights, seeded

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from lit_rl import BootstrappedDQN
-from lit_rl.optim import backends
-from lit_rl.optim.tracing import outside_autograd
+from lit_rl.graphs import backends
+from lit_rl.graphs.tracing import outside_autograd
 from tests.support import logged
 
 

@@ -9,8 +9,8 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, BootstrappedDQN
-from lit_rl.messages import UserError
-from lit_rl.networks.temperature import FixedTemperature
+from lit_rl.algorithms.sac.temperature import FixedTemperature
+from lit_rl.support.messages import UserError
 from tests.families import FAMILIES, PENDULUM, name_of
 from tests.optim.conftest import assert_same_run
 from tests.support import assert_resumes_exactly, fit, seeded

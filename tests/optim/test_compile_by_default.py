@@ -12,8 +12,8 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from lit_rl import DDPG, PPO
 from lit_rl.algorithms import compiling
-from lit_rl.optim import backends
-from lit_rl.processes import stops_put_off
+from lit_rl.graphs import backends
+from lit_rl.support.processes import stops_put_off
 from tests.families import FAMILIES
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, same_weights, seeded
 from tests.tiny_runs import resume

@@ -1,10 +1,15 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
 
 import lit_rl
 from lit_rl import DDPG, MADDPG, SAC, TD3, BootstrappedDQN
-from lit_rl.replay.on_device import DeviceSampler
+from lit_rl.algorithms.sac.projection import project
+from lit_rl.experience.replay.on_device import DeviceSampler
+from lit_rl.support.messages import UserError
 from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES, name_of
 from tests.support import fit, last_checkpoint, logged, same_weights, seeded, trainer
@@ -19,6 +24,7 @@ IMAGES = {"env": "MinAtar/Breakout-v1", "normalize_obs": False}
 VARIANTS = {
     "sac": (SAC, {"actor_lr": 0.01}),
     "sac-all": (SAC, {"ere": True, "iqn": SMALL_IQN, "d2rl": True, "actor_lr": 0.01}),
+    "sac-categorical": (SAC, {"categorical": True, "actor_lr": 0.01}),
     "ddpg": (DDPG, {"actor_lr": 0.01}),
     "cea": (DDPG, {"cea": {"every": 10, "num_samples": 4}, "actor_lr": 0.01}),
     "td3": (TD3, {"actor_lr": 0.01}),
@@ -114,6 +120,40 @@ class WithHostNoise(SAC):
 
 
 def test_what_cannot_be_captured_runs_eagerly_and_says_so_once(capsys, replays):
-    model = fit(tiny(WithHostNoise), **GPU)
+    model = fit(tiny(WithHostNoise, compile=True), **GPU)
     assert capsys.readouterr().out.count("runs eagerly") == 1 and not replays
     assert same_weights(model, fit(tiny(WithHostNoise, compile=False), **GPU))
+
+
+def test_a_subclass_or_a_hook_is_not_frozen_into_a_graph(replays):
+    fit(tiny(type("Mine", (SAC,), {})), **GPU)
+    model, calls = tiny(), []
+    model.target_critics.network.register_forward_hook(lambda *_: calls.append(1))
+    assert fit(model, **GPU).progress.updates == len(calls) and not replays
+
+
+def test_graphs_end_with_their_fit_and_the_next_fit_is_not_disturbed(monkeypatch):
+    made = []
+
+    class Noted(torch.cuda.CUDAGraph):
+        def capture_end(self):
+            super().capture_end()
+            made.append(weakref.ref(self))
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Noted)
+    first = fit(make("td3"), **GPU)
+    assert len(made) == 3 and not any(one() for one in made)
+    gc.collect()
+    assert same_weights(fit(make("td3"), **GPU), first)
+
+
+def test_the_projection_is_the_cpus_and_the_same_each_time():
+    values, chances = torch.randn(4096, 101) / 10, torch.rand(4096, 101).softmax(-1)
+    first, *others = (project(values.cuda(), chances.cuda(), 5.0) for _ in range(10))
+    assert all(torch.equal(first, other) for other in others)
+    torch.testing.assert_close(first.cpu(), project(values, chances, 5.0))
+
+
+def test_an_update_that_is_too_large_for_the_gpu_is_refused():
+    with pytest.raises(UserError, match="this GPU has"):
+        fit(tiny(iqn={"num_quantiles": 1024}, batch_size=2**16), **GPU)

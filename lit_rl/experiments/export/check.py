@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
+from gymnasium.wrappers import NormalizeObservation
 
-from lit_rl.envs.leaves import nested
-from lit_rl.experiments.export.module import NEXT_STATE, PRESENT, STATE, WholePolicy
-from lit_rl.messages import UserError
+from lit_rl.envs.spaces.leaves import nested
+from lit_rl.experiments.export.module import NEXT_STATE, OBSERVATION, PRESENT, STATE, WholePolicy
+from lit_rl.experiments.export.normalization import Normalization
+from lit_rl.support.messages import UserError
 
 BATCH_SIZES = (1, 16, 16, 16, 16)
 TOLERANCE = 1e-4
@@ -21,6 +23,10 @@ def example_inputs(
     policy: WholePolicy, batch: int, generator: np.random.Generator
 ) -> dict[str, np.ndarray]:
     inputs = {name: _draw(space, batch, generator) for name, space in policy.inputs}
+    if (seen := policy.normalization) and isinstance(seen.space, spaces.Box):
+        # Like those of training: any others would saturate the policy, and show little.
+        values = generator.normal(seen.mean, np.sqrt(seen.var), (batch, *seen.space.shape))
+        inputs[OBSERVATION] = values.clip(seen.space.low, seen.space.high).astype(seen.space.dtype)
     for member in (one for one in policy.members if one.own.has_mask):
         choices, mask = np.array(member.actions.choices), inputs[member.mask_name]
         allowed = choices.cumsum() - 1 - generator.integers(choices, size=(batch, len(choices)))
@@ -77,7 +83,20 @@ def _by_row(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return np.abs(actual.astype(np.float64) - expected).reshape(len(expected), -1).max(1) / scale
 
 
+def _through_the_wrapper(normalization: Normalization, observations: np.ndarray) -> np.ndarray:
+    """By Gymnasium's own code, with the statistics frozen as in evaluation."""
+    env: Any = Env()
+    env.observation_space = normalization.space
+    wrapper: Any = NormalizeObservation(env, normalization.epsilon)
+    wrapper.obs_rms.mean, wrapper.obs_rms.var = normalization.mean, normalization.var
+    wrapper.update_running_mean = False
+    return np.stack([wrapper.observation(one) for one in observations])
+
+
 def _predict(policy: WholePolicy, inputs: dict[str, np.ndarray]) -> dict[str, Any]:
+    if policy.normalization is not None:
+        wrapped = _through_the_wrapper(policy.normalization, inputs[OBSERVATION])
+        inputs = {**inputs, OBSERVATION: wrapped}
     members, team = policy.members, policy.model.spaces.members if policy.is_team else ()
     own = [nested(m.observations.space, (inputs[name] for name, _ in m.inputs)) for m in members]
     masks = [inputs.get(member.mask_name) if member.own.has_mask else None for member in members]

@@ -3,6 +3,7 @@
 The encoding and decoding mirror the NumPy ones in ``lit_rl.envs``. Each export compares the two.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from lit_rl.algorithms.base import Algorithm
-from lit_rl.envs.actions import BoxActions, DiscreteActions
-from lit_rl.envs.leaves import Leaf, leaves_of
-from lit_rl.envs.single_agent import AgentSpaces
-from lit_rl.envs.team import ACTING, TeamSpaces
-from lit_rl.messages import UserError
-from lit_rl.named_arrays import MASK, VECTOR, mask_of, vector_of
+from lit_rl.envs.adapters.single_agent import AgentSpaces
+from lit_rl.envs.adapters.team import ACTING, TeamSpaces
+from lit_rl.envs.spaces.actions import BoxActions, DiscreteActions
+from lit_rl.envs.spaces.leaves import Leaf, leaves_of
+from lit_rl.experiments.export.normalization import Normalization
+from lit_rl.support.messages import UserError
+from lit_rl.support.named_arrays import MASK, VECTOR, mask_of, vector_of
 
-PRESENT, STATE, NEXT_STATE = "present", "state", "next_state"
+OBSERVATION, PRESENT, STATE, NEXT_STATE = "observation", "present", "state", "next_state"
 
 
 def _dtype(space: Any) -> torch.dtype:
@@ -40,12 +42,13 @@ class Member(nn.Module):
         self.inputs = [(self.name_of(leaf), leaf.space) for leaf in self.observations.leaves]
         self.outputs = {leaf.name("action", *keys): leaf for leaf in leaves_of(own.actions.space)}
         self.mask_name = self.name_of(Leaf((MASK,), None))
-        if own.has_mask and self.mask_name not in dict(self.inputs):
+        shown = dict(self.inputs).get(self.mask_name)
+        if own.has_mask and (shown is None or math.prod(shown.shape) != own.obs_shape[MASK][0]):
             self.mask_name = Leaf(keys, None).name(MASK)
             self.inputs.append((self.mask_name, spaces.Box(0, 1, own.obs_shape[MASK], np.bool_)))
 
     def name_of(self, leaf: Leaf) -> str:
-        return leaf.name("observation", *self.keys)
+        return leaf.name(OBSERVATION, *self.keys)
 
     def encode(self, inputs: dict[str, Tensor]) -> Any:
         parts = {}
@@ -103,11 +106,24 @@ def _flat(space: Any, value: Tensor) -> Tensor:
     return (columns.index_select(1, torch.tensor(source)) == torch.tensor(meaning)).float()
 
 
+def _normalized(normalization: Normalization, value: Tensor) -> Tensor:
+    """In float32 where that holds the input. The mean is then two numbers, to keep its digits."""
+    exact = np.float32 if np.can_cast(normalization.space.dtype, np.float32) else np.float64
+    mean = normalization.mean.astype(np.float64)
+    deviation = np.sqrt(normalization.var.astype(np.float64) + normalization.epsilon)
+    coarse, fine, scale = (
+        torch.tensor(np.asarray(part, exact))
+        for part in (mean, mean - mean.astype(exact), deviation)
+    )
+    return ((value.to(coarse.dtype) - coarse - fine) / scale).float()
+
+
 class WholePolicy(nn.Module):
     """From batches of ``input_names`` to batches of ``output_names``, without exploration."""
 
-    def __init__(self, model: Algorithm) -> None:
+    def __init__(self, model: Algorithm, normalization: Normalization | None = None) -> None:
         super().__init__()
+        self.normalization = normalization
         self.model, self.is_team = model, isinstance(model.spaces, TeamSpaces)
         self.members = (
             [Member(own, (agent,)) for agent, own in model.spaces.members.items()]
@@ -115,6 +131,8 @@ class WholePolicy(nn.Module):
             else [Member(model.spaces)]
         )
         self.inputs = [entry for member in self.members for entry in member.inputs]
+        if normalization is not None:  # so there is one agent, whose observation is one array
+            self.inputs[0] = OBSERVATION, normalization.space
         self.input_names = [name for name, _ in self.inputs] + [PRESENT] * self.is_team
         self.action_names = [name for member in self.members for name in member.outputs]
         self.output_names = list(self.action_names)
@@ -130,6 +148,8 @@ class WholePolicy(nn.Module):
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.input_names, tensors, strict=True))
+        if self.normalization is not None:
+            inputs[OBSERVATION] = _normalized(self.normalization, inputs[OBSERVATION])
         encoded = [member.encode(inputs) for member in self.members]
         obs = self._stack_team(encoded, inputs[PRESENT]) if self.is_team else encoded[0]
         state = inputs[STATE] if STATE in inputs else torch.zeros(tensors[0].shape[0], 0)

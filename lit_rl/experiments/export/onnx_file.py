@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
@@ -12,33 +12,44 @@ import numpy as np
 import torch
 
 from lit_rl.algorithms.base import Algorithm
-from lit_rl.algorithms.module import load
 from lit_rl.experiments.export.check import example_inputs, largest_difference
 from lit_rl.experiments.export.module import NEXT_STATE, PRESENT, STATE, WholePolicy
-from lit_rl.files import atomic_write
-from lit_rl.messages import UserError, first_line, import_extra
+from lit_rl.experiments.export.normalization import normalization_of
+from lit_rl.support.files import atomic_write
+from lit_rl.support.messages import UserError, first_line, import_extra
 
 OPSET = 18  # the oldest that torch writes without converting
 TRACED_BATCH = 7  # a size of 1 would be taken for a constant
 FATAL_ONLY = 4
 
 
-def export_policy(checkpoint: Path, out: Path) -> str:
-    """Write the file once it has passed its check, and return a description of it."""
+def refuse_name(checkpoint: Path, out: Path) -> None:
+    """Refuse an ``out`` that is no name for an ONNX file."""
     if out.is_dir():
         raise UserError(f"--out {out} is a folder. Name a file, such as {out / 'policy.onnx'}.")
     if out.suffix == ".ckpt" or out.resolve() == checkpoint.resolve():
         raise UserError(f"--out {out} names a checkpoint. Choose another, such as policy.onnx.")
-    model = load(checkpoint)
+    if out.suffix.lower() != ".onnx":
+        raise UserError(
+            f"--out {out} does not end in .onnx, and export writes only ONNX. "
+            f"Name it {out.with_suffix('.onnx')}."
+        )
+
+
+def export_policy(model: Any, checkpoint: Mapping[str, Any], path: Path, out: Path) -> str:
+    """Write the file once it has passed its check, and return a description of it.
+
+    ``model`` was loaded from ``checkpoint``, which lies at ``path``.
+    """
     if not isinstance(model, Algorithm):
         raise UserError(
-            f"{checkpoint} holds a {type(model).__name__}, which has no policy. "
+            f"{path} holds a {type(model).__name__}, which has no policy. "
             "Name the checkpoint of an algorithm."
         )
     _, _, runtime = (
         import_extra(module, "export", "export") for module in ("onnx", "onnxscript", "onnxruntime")
     )
-    policy = WholePolicy(model).eval().requires_grad_(False)
+    policy = WholePolicy(model, normalization_of(model, checkpoint)).eval().requires_grad_(False)
     try:
         with _quiet():
             onnx_model = _convert(policy)
@@ -59,10 +70,12 @@ def export_policy(checkpoint: Path, out: Path) -> str:
             file.write(content)
     except OSError as error:
         raise UserError(f"{out} cannot be written: {error.strerror}. Change --out.") from error
+    reference = "NormalizeObservation and then predict" if policy.normalization else "predict"
     return "\n".join(
         [
             f"Wrote {out} ({len(content) / 1000:,.0f} kB). "
-            f"In onnxruntime it matches predict to {difference:.1e}.",
+            f"In onnxruntime it matches {reference} to {difference:.1e}.",
+            *_what_is_left_out(policy),
             *_describe(policy, onnx_model.graph),
         ]
     )
@@ -128,6 +141,30 @@ def _root_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     return first_line(error)
+
+
+def _what_is_left_out(policy: WholePolicy) -> Iterator[str]:
+    """Sentences on the wrappers that an observation must pass before it enters the file."""
+    arguments = policy.model.hparams
+    entries = arguments.get("env_wrappers") or []
+    paths = [entry["class_path"] if isinstance(entry, dict) else entry for entry in entries]
+    if policy.normalization is not None:
+        inside = ", ".join(policy.normalization.inside)
+        yield (
+            "It holds NormalizeObservation's statistics, so give it observations that are not "
+            "normalised" + (f", as they are after {inside}." if inside else ".")
+        )
+        if inside or len(paths) > 1 or arguments.get("env") is None:
+            yield "No other wrapper is in the file. Its actions are for the wrapped environment."
+    elif paths:
+        yield (
+            f"Its inputs are the observations after env_wrappers ({', '.join(paths)}), which are "
+            "not in the file. Its actions are for the wrapped environment."
+        )
+    elif arguments.get("env") is None:
+        yield "Its inputs are the observations after any wrappers that the env function applies."
+    elif getattr(policy.model.spaces, "frame_stack", 1) > 1:
+        yield "Its inputs are stacks of preprocessed frames. The preprocessing is not in the file."
 
 
 def _describe(policy: WholePolicy, graph: Any) -> Iterator[str]:

@@ -8,7 +8,8 @@ import jinja2
 from lit_rl.experiments.report.findings import cautions, conclusions, number, score_rows
 from lit_rl.experiments.report.runs import SCORED, FoundRun
 from lit_rl.experiments.report.settings import as_text
-from lit_rl.experiments.report.variants import ENOUGH_SEEDS, MOST_SHOWN, Comparison, differing_keys
+from lit_rl.experiments.report.variants import MOST_SHOWN, Comparison, differing_keys
+from lit_rl.experiments.significance import ERROR_RATE, FEWEST_SEEDS
 from lit_rl.experiments.statistics import RESAMPLES
 
 
@@ -32,7 +33,8 @@ def page(sections: dict[Comparison, dict[str, bytes]], runs: list[FoundRun]) -> 
         run_rows=_run_rows,
         base64=base64.b64encode,
         resamples=RESAMPLES,
-        enough_seeds=ENOUGH_SEEDS,
+        fewest_seeds=FEWEST_SEEDS,
+        error_rate=ERROR_RATE,
         most_shown=MOST_SHOWN,
     )
 

@@ -15,7 +15,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from PIL import Image  # comes with matplotlib
 
-from lit_rl.experiments.report.variants import BETTER, WORSE, Comparison, SeedGroup
+from lit_rl.experiments.report.variants import Comparison, SeedGroup
+from lit_rl.experiments.significance import BETTER, TOO_FEW, WORSE
 from lit_rl.experiments.statistics import Curve
 
 STYLE = {
@@ -166,19 +167,18 @@ def _band(axes: Axes, curve: Curve, colour: str, dashes: Any, alpha: float = 0.1
 
 def _chances(comparison: Comparison) -> Figure:
     variants, count = comparison.shown, len(comparison.shown)
-    subject = "Probability that a run of the row beats a run of the column, with its 95% interval"
+    subject = "Probability that a run of the row beats a run of the column, with its interval"
     figure = _figure(comparison, 1.3 + 0.55 * count, subject)
     figure.set_figwidth(max(WIDTH, 3.2 + 0.78 * count))
     axes = figure.subplots()
     for one, other in permutations(variants, 2):
-        value, low, high = comparison.chances[one, other]
+        value, low, high, verdict, _ = comparison.contests[one, other]
         x, y = variants.index(other), variants.index(one)
-        colour = VERDICT_COLOURS.get(comparison.verdict(one, other), "#f1f1f1")
+        colour = VERDICT_COLOURS.get(verdict, "#f1f1f1")
         axes.add_patch(Rectangle((x - 0.48, y - 0.47), 0.96, 0.94, color=colour, linewidth=0))
         axes.text(x, y - 0.13, f"{value:.2f}", ha="center", va="center", fontsize=11)
-        if not math.isnan(low):
-            interval = f"{low:.2f}\N{EN DASH}{high:.2f}"
-            axes.text(x, y + 0.24, interval, ha="center", va="center", fontsize=8)
+        interval = "too few" if verdict == TOO_FEW else f"{low:.2f}\N{EN DASH}{high:.2f}"
+        axes.text(x, y + 0.24, interval, ha="center", va="center", fontsize=8)
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5), frame_on=False)
     axes.set_xticks(range(count), [variant.letter for variant in variants])
     axes.set_yticks(range(count), [_wrapped(_with_seeds(variant), 36) for variant in variants])

@@ -12,12 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from lit_rl.checkpoints import FORMAT_VERSION
-from lit_rl.experiments.report.settings import Settings, learning_settings, task_settings
-from lit_rl.messages import UserError
-from lit_rl.runs.bounded import read_stored
-from lit_rl.runs.folder import RunFolder
-from lit_rl.runs.metrics import read_rows
+from lit_rl.experiments.report.settings import (
+    Settings,
+    learning_settings,
+    limit_settings,
+    task_settings,
+)
+from lit_rl.experiments.sweep.marks import MARK, has_completed
+from lit_rl.settings.stored_forms import unmarked
+from lit_rl.storage import FORMAT_VERSION
+from lit_rl.storage.bounded import read_stored
+from lit_rl.storage.endings import was_stopped_by_callback
+from lit_rl.storage.folder import RunFolder
+from lit_rl.storage.metrics import read_rows
+from lit_rl.support.messages import UserError
 
 SCORED, UNFINISHED, UNREADABLE, DUPLICATE = "scored", "unfinished", "unreadable", "duplicate"
 RETURN = "eval/return"
@@ -31,7 +39,10 @@ class FoundRun:
     status: str = SCORED
     reason: str = ""
     """Why it is not scored, or how far short of its budget a scored run is."""
+    ended_early: bool = False
+    """It is complete, because a callback or its sweep's limit ended it before its budget."""
     name: str = ""
+    is_swept: bool = False
     seed: int | None = None
     env: str = ""
     env_is_function: bool = False
@@ -49,7 +60,7 @@ class FoundRun:
 
     @property
     def is_scored_early(self) -> bool:
-        return self.status == SCORED and bool(self.reason)
+        return self.status == SCORED and bool(self.reason) and not self.ended_early
 
     @property
     def shown_path(self) -> str:
@@ -90,18 +101,26 @@ def _walk(path: Path, seen: set[Path], unfinished: bool) -> Iterator[FoundRun]:
 
 
 def _read_run(folder: RunFolder, unfinished: bool) -> FoundRun:
-    run = FoundRun(folder.path)
+    run = FoundRun(folder.path, is_swept=(folder.path / MARK).exists())
     try:
         with _reading(folder.config):
-            arguments = _read_config(run, read_stored(folder.config))
+            config = read_stored(folder.config)
+            budget = _read_config(run, config)
         if not folder.summary.exists():
             run.status, run.reason = UNFINISHED, "it has not been saved yet"
             return run
         with _reading(folder.summary):
-            summary = _read_summary(read_stored(folder.summary))
+            stored = read_stored(folder.summary)
+            summary = _read_summary(stored)
+            _add_trainer_from_summary(run, config, stored)
+            run.reason = _shortfall(summary, budget)
+            run.ended_early = bool(run.reason) and (
+                was_stopped_by_callback(folder, config, stored) or has_completed(run.path, config)
+            )
         run.written = folder.summary.stat().st_mtime
-        run.reason = _shortfall(summary, arguments)
-        if run.reason and not (unfinished and summary["evaluation"]):
+        if run.ended_early:
+            run.reason = f"it ended early, at step {summary['steps']:,}"
+        elif run.reason and not (unfinished and summary["evaluation"]):
             run.status = UNFINISHED
             return run
         with _reading(folder.metrics):
@@ -126,17 +145,35 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _read_config(run: FoundRun, config: Any) -> dict[str, Any]:
-    class_path, arguments = config["model"]["class_path"], config["model"]["init_args"]
+    class_path, arguments = config["model"]["class_path"], _arguments_in(config)
     run.name, run.seed = str(config.get("name") or ""), int(config["seed_everything"])
     if "env" not in arguments:
         raise Unreadable(f"it trained a {class_path.rpartition('.')[2]}, which has no environment")
-    settings = learning_settings(class_path, arguments, config.get("trainer") or {})
+    trainer = config.get("trainer") or {}
+    settings = learning_settings(class_path, arguments, trainer)
+    settings |= limit_settings(trainer) if run.is_swept else {}
     run.task, run.metric = task_settings(arguments), str(arguments.get("monitor", RETURN))
     # A config cannot hold a function, but the run's folder was made under that function's name.
     run.env_is_function = arguments["env"] is None
     run.env = str(arguments["env"] or run.path.resolve().parent.parent.name)
     run.class_path, run.settings = class_path, settings
     return {name: int(arguments.get(name) or 0) for name in ("total_steps", "total_episodes")}
+
+
+def _add_trainer_from_summary(run: FoundRun, config: Any, summary: Any) -> None:
+    """The config of a run that was started from Python lacks its callbacks and devices."""
+    trainer, more = config.get("trainer") or {}, {}
+    if summary.get("callbacks") and not trainer.get("callbacks"):
+        more["callbacks"] = summary["callbacks"]
+    if summary.get("ranks", 1) > 1 and not trainer.keys() & {"devices", "num_nodes"}:
+        more["devices"] = summary["ranks"]
+    if more:
+        run.settings |= learning_settings(run.class_path, _arguments_in(config), trainer | more)
+
+
+def _arguments_in(config: Any) -> Any:
+    """The model's, where a tuple or an array is the list that it equals."""
+    return unmarked(config["model"]["init_args"])
 
 
 def _read_summary(summary: Any) -> dict[str, Any]:
@@ -160,7 +197,7 @@ def _shortfall(summary: dict[str, Any], limits: dict[str, int]) -> str:
 def _evaluations(path: Path, metric: str) -> list[tuple[float, float, float]]:
     """A training metric counts with its latest value, as it does in picking best.ckpt."""
     rows, latest = [], None
-    for row in read_rows(path):
+    for row in read_rows(path, [metric, RETURN, "time/seconds"]):
         step, latest = float(row["step"]), row.get(metric) or latest
         if row.get(RETURN) and latest and row["time/seconds"]:  # a torn last row has no time
             rows.append((step, float(row["time/seconds"]), float(latest)))

@@ -25,9 +25,9 @@ def tables(comparisons: list[Comparison], runs: list[FoundRun]) -> dict[str, str
             scores.append((*place, len(variant.runs), *variant.score))
             for axis, curve in variant.curves.items():
                 curves += [(*place, axis, *point) for point in zip(*curve, strict=True)]
-        for (one, other), chance in comparison.chances.items():
+        for (one, other), contest in comparison.contests.items():
             names = (comparison.env, comparison.metric, one.label, other.label)
-            pairs.append((*names, *chance, comparison.verdict(one, other)))
+            pairs.append((*names, *contest))
     each_run = [
         (
             *places.get(run, (run.env, run.metric, "")),
@@ -39,7 +39,7 @@ def tables(comparisons: list[Comparison], runs: list[FoundRun]) -> dict[str, str
     ]
     return {
         "scores.csv": _csv("seeds iqm low high", scores),
-        "comparisons.csv": _csv("other probability low high verdict", pairs),
+        "comparisons.csv": _csv("other probability low high verdict p", pairs),
         "curves.csv": _csv("axis x iqm low high", curves),
         "runs.csv": _csv("path name seed steps seconds score status reason", each_run),
     }

@@ -1,25 +1,18 @@
 """Grouping runs into variants of one task, and naming each by what sets it apart."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
 from typing import Any
 
 from lit_rl.experiments.report.runs import DUPLICATE, SCORED, FoundRun
-from lit_rl.experiments.report.settings import Settings, as_text, default_settings
-from lit_rl.experiments.statistics import (
-    Curve,
-    Estimate,
-    interquartile_mean,
-    learning_curve,
-    probability_of_improvement,
-)
+from lit_rl.experiments.report.settings import Settings, as_text, default_settings, extension_names
+from lit_rl.experiments.significance import Contest, contests
+from lit_rl.experiments.statistics import Curve, Estimate, interquartile_mean, learning_curve
 
-ENOUGH_SEEDS = 5
 MOST_SHOWN = 16
 LABEL_DIGITS = 4
-BETTER, WORSE, UNCLEAR, TOO_FEW = "better", "worse", "unclear", "too few seeds"
 AXES = ("steps", "seconds")
 
 
@@ -28,6 +21,8 @@ class SeedGroup:
     runs: list[FoundRun]
     """The scored ones: one for each seed."""
     left_out: list[FoundRun]
+    name: str = ""
+    """Its runs' ``--name``, where nothing else sets it apart from another variant."""
     label: str = ""
     letter: str = ""
 
@@ -35,9 +30,9 @@ class SeedGroup:
     def class_path(self) -> str:
         return self.runs[0].class_path
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
-        return self.runs[0].settings
+        return self.runs[0].settings | ({("--name",): self.name} if self.name else {})
 
     @property
     def title(self) -> str:
@@ -86,17 +81,10 @@ class Comparison:
         return self.ranked[:MOST_SHOWN] if self.is_crowded else self.variants
 
     @cached_property
-    def chances(self) -> dict[tuple[SeedGroup, SeedGroup], Estimate]:
-        return {
-            (one, other): probability_of_improvement(one.scores, other.scores)
-            for one, other in permutations(self.variants, 2)
-        }
-
-    def verdict(self, one: SeedGroup, other: SeedGroup) -> str:
-        if min(len(one.runs), len(other.runs)) < ENOUGH_SEEDS:
-            return TOO_FEW
-        chance = self.chances[one, other]
-        return BETTER if chance.low > 0.5 else WORSE if chance.high < 0.5 else UNCLEAR
+    def contests(self) -> dict[tuple[SeedGroup, SeedGroup], Contest]:
+        """Every ordered pair, judged together so that chance alone seldom gives any a verdict."""
+        results = contests([variant.scores for variant in self.variants])
+        return {(self.variants[i], self.variants[j]): result for (i, j), result in results.items()}
 
 
 def compare(runs: list[FoundRun]) -> list[Comparison]:
@@ -112,20 +100,36 @@ def compare(runs: list[FoundRun]) -> list[Comparison]:
             groups[env, run.metric][run.class_path, settings].append(run)
     comparisons = []
     for (env, metric), alike in sorted(groups.items()):
-        variants = [variant for variant in map(_variant_of, alike.values()) if variant.runs]
+        named = [pair for same in alike.values() for pair in _by_name(same).items()]
+        variants = [variant for name, same in named if (variant := _variant_of(same, name)).runs]
         if variants:
             comparisons.append(Comparison(env, metric, _named(variants)))
     return comparisons
 
 
-def _variant_of(runs: list[FoundRun]) -> SeedGroup:
+def _by_name(runs: list[FoundRun]) -> dict[str, list[FoundRun]]:
+    """Runs of equal settings, parted by their names, since the code may have changed between them.
+
+    Names that only tell the seeds apart part nothing.
+    """
+    named = defaultdict(list)
+    for run in runs:
+        own_seed = rf"[-_ ]?seed[-_ =]?0*{run.seed}(?!\d)"
+        named[re.sub(own_seed, "", run.name, flags=re.IGNORECASE)].append(run)
+    is_one_for_each_seed = len(named) == len(runs) == len({run.seed for run in runs})
+    if len(named) == 1 or (is_one_for_each_seed and not any(run.is_swept for run in runs)):
+        return {"": runs}
+    return named
+
+
+def _variant_of(runs: list[FoundRun], name: str) -> SeedGroup:
     by_seed: dict[Any, FoundRun] = {}
     for run in sorted(runs, key=lambda run: -run.written):
         if run.status == SCORED and (kept := by_seed.setdefault(run.seed, run)) is not run:
             run.status = DUPLICATE
             run.reason = f"the same settings and seed as {kept.shown_path}"
     scored = [by_seed[seed] for seed in sorted(by_seed)]
-    return SeedGroup(scored, [run for run in runs if run.status != SCORED])
+    return SeedGroup(scored, [run for run in runs if run.status != SCORED], name)
 
 
 def differing_keys(variants: list[SeedGroup]) -> list[tuple[str, ...]]:
@@ -147,7 +151,8 @@ def _named(variants: list[SeedGroup]) -> list[SeedGroup]:
         name = short[path] if list(short.values()).count(short[path]) == 1 else path
         siblings = [variant for variant in variants if variant.class_path == path]
         keys, defaults = differing_keys(siblings), default_settings(path)
-        traits = {one: _traits(one.settings, keys, defaults) for one in siblings}
+        shared = _shared_extensions(siblings, keys)
+        traits = {one: shared + _traits(one.settings, keys, defaults) for one in siblings}
         siblings.sort(key=lambda one: _rank(traits[one]))
         labels = _labels(name, [traits[variant] for variant in siblings])
         for variant, label in zip(siblings, labels, strict=True):
@@ -159,6 +164,15 @@ def _named(variants: list[SeedGroup]) -> list[SeedGroup]:
         if uses[variant.label] > 1:
             variant.label += f" ({variant.letter})"
     return ordered
+
+
+def _shared_extensions(
+    siblings: list[SeedGroup], differing: list[tuple[str, ...]]
+) -> list[tuple[str, Any]]:
+    """Those that all have on. Without them a label would name another method."""
+    first, varied = siblings[0], {keys[0] for keys in differing}
+    on = [name for name in extension_names(first.class_path) if first.settings.get((name,))]
+    return [(name, True) for name in on if name not in varied]
 
 
 def _labels(name: str, traits: list[list[tuple[str, Any]]]) -> list[str]:

@@ -5,18 +5,29 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lit_rl.experiments.report.findings import cautions, conclusions, score_rows
-from lit_rl.experiments.report.runs import SCORED, find_runs
+from lit_rl.experiments.report.runs import SCORED, FoundRun, find_runs
 from lit_rl.experiments.report.tables import tables
 from lit_rl.experiments.report.variants import Comparison, compare
-from lit_rl.files import atomic_write
-from lit_rl.messages import UserError, import_extra
+from lit_rl.support.files import atomic_write
+from lit_rl.support.messages import UserError, import_extra
 
 PAGE = "index.html"
 LONGEST_STEM = 60
 
 
 def write_report(roots: Sequence[Path], out: Path, unfinished: bool = False) -> str:
-    """Returns the findings in a few lines."""
+    """Report on the runs under some folders, and return the findings in a few lines."""
+    runs = find_runs(roots, unfinished)
+    if not runs:
+        raise UserError(
+            f"There are no runs under {', '.join(map(str, roots))}. "
+            "Name a folder that fit or sweep wrote to, such as logs."
+        )
+    return report_on(runs, out, unfinished)
+
+
+def report_on(runs: list[FoundRun], out: Path, unfinished: bool = False) -> str:
+    """Write the page, the pictures and the tables, and return the findings in a few lines."""
     for module in ("jinja2", "matplotlib"):
         import_extra(module, "report", "report")
     from lit_rl.experiments.report.page import page
@@ -24,12 +35,6 @@ def write_report(roots: Sequence[Path], out: Path, unfinished: bool = False) -> 
 
     if out.is_file() or out.suffix == ".html":
         raise UserError(f"--out must name a folder, not the file {out}. The page is its {PAGE}.")
-    runs = find_runs(roots, unfinished)
-    if not runs:
-        raise UserError(
-            f"There are no runs under {', '.join(map(str, roots))}. "
-            "Name a folder that fit or sweep wrote to, such as logs."
-        )
     comparisons = compare(runs)
     left_out = [
         f"Left out ({run.status}): {run.shown_path}: {run.reason}."

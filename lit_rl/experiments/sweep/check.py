@@ -6,10 +6,10 @@ from typing import cast
 from lightning import Callback, LightningModule, Trainer
 
 from lit_rl.algorithms.base import Algorithm
-from lit_rl.driver.fit import Fit
-from lit_rl.driver.refusals import is_parallel, refuse_callbacks
+from lit_rl.driver.lightning.fit import Fit
+from lit_rl.driver.lightning.refusals import is_parallel, refuse_callbacks
 from lit_rl.integration.trainer import is_dry_run, set_callbacks
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 
 
 class _Accepted(Exception):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lit_rl.messages import UserError
+from lit_rl.support.messages import UserError
 
-SEED_RANGE = 2**32  # as in lit_rl.seeding, which imports torch
+SEED_RANGE = 2**32  # as in lit_rl.support.seeding, which imports torch
 MOST_RUNS = 10_000
 NOT_IN_A_SWEEP = {
     "seed_everything": "Give the seeds with --seeds.",
@@ -102,11 +102,16 @@ def _split_values(text: str) -> list[str]:
         if token == "," and not depth:
             values.append("")
         else:
-            values[-1] += token[1:-1] if len(token) > 1 and not depth else token
+            values[-1] += token
     return [] if depth else [value.strip() for value in values]
+
+
+def unquoted(value: str) -> str:
+    """A grid's value without the quotes around it, if it has any."""
+    return value[1:-1] if len(value) > 1 and TOKEN.fullmatch(value) else value
 
 
 def describe_point(point: dict[str, str]) -> list[str]:
     """Short enough for a folder's name, such as ``n_step=3``."""
-    tight = {key: re.sub(r"([,:]) +", r"\1", value) for key, value in point.items()}
+    tight = {key: re.sub(r"([,:]) +", r"\1", unquoted(value)) for key, value in point.items()}
     return [f"{key.removeprefix('model.')}={value}" for key, value in tight.items()]

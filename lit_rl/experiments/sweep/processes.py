@@ -6,7 +6,7 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -15,7 +15,7 @@ import psutil
 
 from lit_rl.experiments.sweep.folders import Run
 from lit_rl.experiments.sweep.run import Fit, Outcome, State, describe_exit, train
-from lit_rl.processes import process_context, when_parent_ends
+from lit_rl.support.processes import process_context, when_parent_ends
 
 SECONDS_TO_SAVE = 10.0
 REPEAT_SECONDS = 0.05
@@ -24,7 +24,7 @@ TERMINATE_IS_A_SIGNAL = os.name == "posix"
 
 
 class Child:
-    """Calls a function in a new process.
+    """Calls a function in a new process, and gathers what it returns or yields.
 
     A fork saves importing torch for each run. It is safe because the sweep's own process never
     computes: it has no thread pool and no CUDA context that a child could inherit.
@@ -41,15 +41,14 @@ class Child:
         self._process = context.Process(target=_serve, args=(theirs, go_on, call))
         self._process.start()
         theirs.close()
-        self.result: Any = None
-        """What the function returned; None if its process died."""
+        self.results: list[Any] = []
         self.exit_status: int | None = None
 
     def has_ended(self) -> bool:
         status = self._process.exitcode
         with suppress(EOFError, OSError):  # from a closed pipe; on Windows already in poll
-            if self.result is None and self._pipe.poll():
-                self.result = self._pipe.recv()
+            while self._pipe.poll():
+                self.results.append(self._pipe.recv())
         if status is not None:
             self.exit_status = status
             self._pipe.close()
@@ -74,7 +73,7 @@ class LocalJob(Child):
     def outcome(self) -> Outcome | None:
         if not self.has_ended():
             return None
-        return self.result or Outcome(State.LOST, describe_exit(self.exit_status))
+        return next(iter(self.results), Outcome(State.LOST, describe_exit(self.exit_status)))
 
 
 def kill_orphans() -> None:
@@ -100,7 +99,9 @@ def _serve(pipe: Connection, go_on: Connection | None, call: bytes) -> None:
     if go_on is not None:
         threading.Thread(target=_stop_once_closed, args=(go_on,), daemon=True).start()
     function, args = pickle.loads(call)
-    pipe.send(function(*args))
+    returned = function(*args)
+    for result in returned if isinstance(returned, Iterator) else [returned]:
+        pipe.send(result)
 
 
 def _stop_once_closed(go_on: Connection) -> None:

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from tqdm import tqdm
 
-from lit_rl.driver.progress_bar import BAR_FORMAT, BAR_SECONDS, LINE_SECONDS
+from lit_rl.driver.lightning.progress_bar import BAR_FORMAT, BAR_SECONDS, LINE_SECONDS
 from lit_rl.experiments.sweep.folders import Run, total_steps
-from lit_rl.runs.folder import RunFolder
+from lit_rl.storage.folder import RunFolder
 
 TAIL_BYTES = 8192
 

@@ -1,6 +1,7 @@
 """A sweep's runs as Ray tasks."""
 
 import logging
+import math
 import os
 import signal
 import socket
@@ -15,11 +16,12 @@ import torch
 from lit_rl.experiments.sweep.folders import Run
 from lit_rl.experiments.sweep.processes import Child, kill_orphans
 from lit_rl.experiments.sweep.run import Fit, Outcome, State, describe_exit, train
-from lit_rl.messages import UserError, first_line, import_extra, type_and_last_line
+from lit_rl.support.messages import UserError, first_line, import_extra, type_and_last_line
 
 LOCAL = "local"
 RETRIES = 3
 CONNECT_SECONDS = 10
+PARTS_OF_A_GPU = 10_000  # Ray counts no finer
 LOCAL_ENVIRONMENT = {
     # Ray then takes the loopback address, and does not look for a route to a public one.
     # It reads this when it is imported, and on Linux too.
@@ -83,13 +85,17 @@ def _start_local(ray: Any, jobs: int, quiet: dict[str, Any]) -> None:
 
 
 class RayJob:
-    def __init__(self, address: str, fit: Fit, run: Run) -> None:
+    def __init__(self, address: str, jobs: int, fit: Fit, run: Run) -> None:
         self._ray, self._cancelled = import_ray(address), False
-        # The local instance has one CPU for each of --jobs, and they share any GPU.
-        needs = {"num_cpus": 1} if address == LOCAL else _needs(run.config)
+        gpus = int(self._ray.cluster_resources().get("GPU", 0))
+        if address == LOCAL:
+            needs = _local_needs(run.config, gpus, jobs)
+        else:
+            needs = _cluster_needs(run.config, gpus)
         # A new process for each run, so that none depends on what ran before it.
         task = self._ray.remote(max_calls=1, max_retries=RETRIES, **needs)(_task)
-        self._reference = task.remote(fit, run, os.getcwd(), sys.path, torch.get_num_threads())
+        like_ours = os.getcwd(), sys.path, torch.get_num_threads()
+        self._reference = task.remote(fit, run, bool(needs["num_gpus"]), *like_ours)
 
     def outcome(self) -> Outcome | None:
         if not self._ray.wait([self._reference], timeout=0)[0]:
@@ -112,16 +118,32 @@ class RayJob:
         self._ray.cancel(self._reference, force=True)
 
 
-def _needs(config: dict[str, Any]) -> dict[str, int]:
-    arguments = config["model"]["init_args"]
+def _local_needs(config: dict[str, Any], gpus: int, jobs: int) -> dict[str, float]:
+    """The instance has one CPU for each of ``jobs``, which share out its GPUs."""
+    if not gpus or _accelerator(config) not in ("auto", "gpu", "cuda"):
+        return {"num_cpus": 1, "num_gpus": 0}
+    parts = max(1, PARTS_OF_A_GPU // math.ceil(jobs / gpus))
+    return {"num_cpus": 1, "num_gpus": parts / PARTS_OF_A_GPU}
+
+
+def _cluster_needs(config: dict[str, Any], gpus: int) -> dict[str, float]:
+    arguments, accelerator = config["model"]["init_args"], _accelerator(config)
     return {
         "num_cpus": max(arguments.get("num_threads") or 1, arguments.get("num_workers", 0)),
-        "num_gpus": int(config.get("trainer", {}).get("accelerator") in ("gpu", "cuda")),
+        "num_gpus": int(accelerator in ("gpu", "cuda") or (accelerator == "auto" and gpus > 0)),
     }
 
 
-def _task(fit: Fit, run: Run, cwd: str, python_path: list[str], threads: int) -> Outcome:
+def _accelerator(config: dict[str, Any]) -> Any:
+    return config.get("trainer", {}).get("accelerator", "auto")
+
+
+def _task(
+    fit: Fit, run: Run, has_gpu: bool, cwd: str, python_path: list[str], threads: int
+) -> Outcome:
     """Make the worker like the sweep's own process, where relative paths and imports work."""
+    if not has_gpu:  # Ray shows such a task every GPU, and each would take the first
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if os.path.isdir(cwd):
         os.chdir(cwd)
     sys.path += [entry for entry in python_path if entry not in sys.path]

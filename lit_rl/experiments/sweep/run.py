@@ -12,8 +12,8 @@ from typing import Protocol
 from filelock import FileLock, Timeout
 
 from lit_rl.experiments.sweep.folders import LOCK, LOG, Run
-from lit_rl.messages import UserError, type_and_last_line
-from lit_rl.runs.folder import RunFolder
+from lit_rl.storage.folder import RunFolder
+from lit_rl.support.messages import UserError, type_and_last_line
 
 Fit = Callable[[Run], bool]
 """Starts or resumes a run, and says whether it is complete."""

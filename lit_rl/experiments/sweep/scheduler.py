@@ -11,8 +11,8 @@ from lit_rl.experiments.sweep.folders import Run
 from lit_rl.experiments.sweep.plan import Variant
 from lit_rl.experiments.sweep.progress import SweepProgress
 from lit_rl.experiments.sweep.run import Job, Outcome, State
-from lit_rl.machine import total_memory
-from lit_rl.runs.folder import RunFolder
+from lit_rl.storage.folder import RunFolder
+from lit_rl.support.machine import total_memory
 
 POLL_SECONDS = 0.05
 BUSY_SECONDS = 1.0

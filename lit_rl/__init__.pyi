@@ -1,0 +1,12 @@
+from .algorithms.bootstrapped_dqn.algorithm import BootstrappedDQN as BootstrappedDQN
+from .algorithms.cea.pretraining import TransitionModel as TransitionModel
+from .algorithms.ddpg.algorithm import DDPG as DDPG
+from .algorithms.maddpg.algorithm import MADDPG as MADDPG
+from .algorithms.module import load as load
+from .algorithms.off_policy import OffPolicy as OffPolicy
+from .algorithms.ppo.algorithm import PPO as PPO
+from .algorithms.sac.algorithm import SAC as SAC
+from .algorithms.td3.algorithm import TD3 as TD3
+from .algorithms.trpo.algorithm import TRPO as TRPO
+from .experience.replay.transitions import Transitions as Transitions
+from .networks.target import Target as Target

@@ -1,0 +1,1 @@
+"""Bootstrapped DQN, episodic backward update and OB2I."""

@@ -1,0 +1,1 @@
+"""Counterfactual experience augmentation (CEA): imagined transitions for actions not taken."""

@@ -1,0 +1,1 @@
+"""Multi-agent DDPG, and the parts that only it uses."""

@@ -1,0 +1,1 @@
+"""Proximal Policy Optimization, and the parts that only it uses."""

@@ -1,0 +1,29 @@
+"""PPO's arguments."""
+
+from lit_rl.settings.declaration import Role, inherited, setting, settings
+from lit_rl.settings.extensions import Recurrent
+from lit_rl.settings.learning import OnPolicySettings
+
+
+@settings
+class PPOSettings(OnPolicySettings):
+    """Proximal Policy Optimization: a clipped surrogate, for any kind of action."""
+
+    lr: float = setting(3e-4, "Learning rate of the policy and the value network.", above=0)
+    clip_range: float = setting(
+        0.2, "An action's probability ratio gains nothing beyond 1 plus or minus this.", above=0
+    )
+    entropy_coef: float = setting(0.0, "Weight of the entropy bonus.")
+    value_coef: float = setting(0.5, "Weight of the value loss.")
+    max_grad_norm: float | None = inherited(
+        0.5, help="Clip the gradient of both networks together to this norm; null does not clip."
+    )
+    recurrent: bool | Recurrent = setting(
+        False, "Remember, through an LSTM that the policy and the value network share."
+    )
+    compile: bool | None = setting(
+        None,
+        "Trace the step on a minibatch and run it without Python. By default on a CPU, where the "
+        "run is long enough to repay it.",
+        role=Role.SPEED,
+    )

@@ -1,0 +1,1 @@
+"""Soft Actor-Critic, and the parts that only it uses."""

@@ -1,0 +1,74 @@
+"""Twin delayed DDPG (Fujimoto et al. 2018)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_rl.algorithms.module import Metrics
+from lit_rl.algorithms.off_policy import OffPolicy
+from lit_rl.algorithms.td3.settings import TD3Settings
+from lit_rl.experience.replay.transitions import Transitions
+from lit_rl.networks.deterministic import deterministic_actor_and_critics, with_noise
+from lit_rl.networks.target import Target
+from lit_rl.settings.arguments import takes
+
+
+class TD3(OffPolicy):
+    """DDPG with two critics, a smoothed target and a delayed actor, for Box actions."""
+
+    builds_on_encoders = True
+    _settings: TD3Settings
+
+    @takes(TD3Settings)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        settings = self._settings
+        self.tau = settings.tau
+        self.noise_std = settings.noise_std
+        self.policy_delay = settings.policy_delay
+        self.target_noise_std = settings.target_noise_std
+        self.target_noise_clip = settings.target_noise_clip
+        self.actor, self.critics = deterministic_actor_and_critics(
+            (self.obs_size, self.action_size),
+            self.hidden_sizes,
+            settings.critic_hidden_sizes,
+            members=2,
+            make_encoder=self.make_encoder,
+            activation=self.make_activation,
+        )
+        self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
+        self.add_optimizer("critic", self.critics, lr=settings.critic_lr)
+        self.add_optimizer("actor", self.actor, lr=settings.actor_lr)
+
+    def act(self, obs: Tensor, explore: bool) -> Tensor:
+        action: Tensor = self.actor(obs)
+        return with_noise(action, self.noise_std) if explore else action
+
+    def next_value(self, next_obs: Tensor) -> Tensor:
+        action = self.target_actor(next_obs)
+        noise = self.target_noise_std * torch.randn_like(action)
+        smoothed = action + noise.clamp(-self.target_noise_clip, self.target_noise_clip)
+        values: Tensor = self.target_critics(next_obs, smoothed.clamp(-1, 1))
+        return values.amin(0)
+
+    def _run_critics(self, obs: Any, action: Tensor) -> None:
+        self.critics(obs, action)
+
+    def update_options(self) -> dict[str, Any]:
+        return {"actor_too": (self.progress.updates + 1) % self.policy_delay == 0}
+
+    def update(self, batch: Transitions, actor_too: bool = True) -> Metrics:
+        with torch.no_grad():
+            target = batch.reward + batch.discount * self.next_value(batch.next_obs)
+        losses, td_error = self.critics.loss(batch.obs, batch.action, target)  # [critic, batch]
+        critic_loss = (batch.weight * losses).mean()
+        self.optimize("critic", critic_loss)
+        metrics = {"loss/critic": critic_loss, "td_error": td_error}
+
+        if actor_too:
+            metrics["loss/actor"] = -self.critics.first(batch.obs, self.actor(batch.obs)).mean()
+            self.optimize("actor", metrics["loss/actor"])
+            self.target_actor.follow(self.tau)
+            self.target_critics.follow(self.tau)
+        return metrics

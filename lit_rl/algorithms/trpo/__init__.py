@@ -1,0 +1,1 @@
+"""Trust Region Policy Optimization, and the parts that only it uses."""

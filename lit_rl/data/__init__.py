@@ -1,1 +1,0 @@
-"""Collecting experience and streaming it to Lightning."""

@@ -1,0 +1,1 @@
+"""Joins a run to a Trainer: its hooks, loggers, checkpoints and progress bar."""

@@ -1,0 +1,1 @@
+"""One interface over Gymnasium's, PettingZoo's and vector environments."""

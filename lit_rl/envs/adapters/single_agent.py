@@ -1,0 +1,148 @@
+"""Gymnasium environments."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+
+from lit_rl.envs.adapters.environment import LARGEST, Environment, Feedback, Spaces, require_finite
+from lit_rl.envs.adapters.interfaces import from_reset, from_step
+from lit_rl.envs.spaces.actions import actions_for
+from lit_rl.envs.spaces.info_columns import as_columns
+from lit_rl.envs.spaces.masks import MaskReader
+from lit_rl.envs.spaces.observations import Observations, View
+from lit_rl.envs.spaces.space_data import require_bounded, space_from_data, space_to_data
+from lit_rl.support.messages import UserError
+from lit_rl.support.named_arrays import INFO, MASK, each
+
+
+class AgentSpaces(Spaces):
+    """One agent's observation and action spaces."""
+
+    kind = "single"
+
+    def __init__(
+        self,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        frame_stack: int = 1,
+        view: View | None = None,
+    ) -> None:
+        self.view, self.frame_stack = view or View(), frame_stack
+        require_bounded(observation_space)
+        require_bounded(action_space)
+        self.actions = actions_for(action_space)
+        self.action_shape, self.action_dtype = self.actions.shape, self.actions.dtype
+        self._data = {
+            "kind": self.kind,
+            "observation": space_to_data(observation_space),
+            "action": space_to_data(action_space),
+            "frame_stack": frame_stack,
+        }
+        self.observations = Observations(observation_space, self.view)
+        self.has_mask = self.view.masks and bool(self.actions.choices)
+        self._masks = MaskReader(action_space, self.actions.choices)
+        parts = dict(self.observations.parts)
+        if self.has_mask:
+            parts[MASK] = (sum(self.actions.choices),), np.dtype(bool)
+        if shapes := self.view.info_shapes:
+            parts[INFO] = (sum(map(math.prod, shapes.values())),), np.dtype(np.float32)
+        self.is_named = self.observations.is_named or len(parts) > 1
+        layout = parts if self.is_named else next(iter(parts.values()))
+        self.obs_shape, self.obs_dtype = (each(operator.itemgetter(i), layout) for i in (0, 1))
+        if in_effect := self._view_in_effect():
+            self._data["view"] = in_effect
+
+    def _view_in_effect(self) -> dict[str, Any]:
+        """Only what makes a difference, so that equal inputs give equal data."""
+        data = {"masks": self.has_mask, "info_shapes": self.view.info_shapes}
+        return {k: v for k, v in (data | {"layout": self.observations.layouts}).items() if v}
+
+    def __str__(self) -> str:
+        view = f" (taken with {self._data['view']})" if "view" in self._data else ""
+        return f"observations {self.observations.space}{view} and actions {self.actions.space}"
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        observations, actions = (space_from_data(data[key]) for key in ("observation", "action"))
+        return cls(observations, actions, data["frame_stack"], View(**data.get("view", {})))
+
+    def to_data(self) -> dict[str, Any]:
+        return self._data
+
+    def needs(self) -> set[str]:
+        inputs = "images" if self.observations.pictures else "vectors"
+        return {"one agent", inputs, self.actions.kind, *["masks"] * self.has_mask}
+
+    def read(
+        self,
+        observation: Any,
+        batch: tuple[int, ...] = (),
+        info: Any = None,
+        ask_for_mask: Callable[[], Any] | None = None,
+        is_final: Any = False,
+    ) -> Any:
+        """An environment's own observation as an input."""
+        if not self.is_named:
+            encoded = self.observations.encode(observation, batch)
+            if encoded.itemsize > 1:
+                require_finite("observation", encoded)
+            return encoded
+        parts = self.observations.encode_parts(observation, batch)
+        for part in parts.values():
+            if part.dtype != np.uint8:
+                require_finite("observation", part)
+        if self.has_mask:
+            parts[MASK] = self._masks.read(observation, info, ask_for_mask, batch, is_final)
+        if shapes := self.view.info_shapes:
+            parts[INFO] = as_columns(info or {}, shapes, batch)
+        return parts
+
+    def encode(self, observation: Any, mask: Any = None) -> tuple[Any, bool]:
+        observation, batch = self.observations.as_given(observation)
+        encoded = self.read(observation, batch, ask_for_mask=None if mask is None else lambda: mask)
+        return encoded if batch else each(lambda part: part[None], encoded), bool(batch)
+
+    def decode(self, actions: np.ndarray, observation: Any, batched: bool) -> Any:
+        return self.actions.decode(actions if batched else actions[0])
+
+    def random_actions(
+        self, generator: np.random.Generator, count: int, mask: Any = None
+    ) -> np.ndarray:
+        return self.actions.random(generator, count, mask)
+
+
+class GymEnvironment(Environment):
+    spaces: AgentSpaces
+
+    def __init__(self, env: gym.Env[Any, Any], view: View | None = None) -> None:
+        super().__init__(env)
+        self.spaces = AgentSpaces(env.observation_space, env.action_space, view=view)
+        limits = [one for one in self.layers.all if isinstance(one, gym.wrappers.TimeLimit)]
+        self.time_limit = min((one._max_episode_steps for one in limits), default=None)
+
+    def read_reset(self, result: Any) -> Any:
+        observation, self.info = from_reset(result)
+        return self.spaces.read(observation, (), self.info, self.ask_for_mask)
+
+    def step(self, action: np.ndarray) -> Feedback:
+        result, true_reward = self.layers.step(self.spaces.actions.decode(action))
+        observation, reward, terminated, truncated, info = from_step(result)
+        reward, terminated = scalar_reward(reward), bool(terminated)
+        score = reward if true_reward is None else scalar_reward(true_reward)
+        done = terminated or bool(truncated)
+        obs = self.spaces.read(observation, (), info, self.ask_for_mask, done)
+        return Feedback(obs, reward, score, terminated, done, info)
+
+
+def scalar_reward(reward: Any) -> float:
+    if isinstance(reward, float) and abs(reward) <= LARGEST:
+        return float(reward)
+    array = np.asarray(reward)
+    if array.size != 1 or array.dtype.kind in "cUS" or reward is None:
+        raise UserError(f"A reward must be one number, but the environment gave {reward!r}.")
+    require_finite("reward", array := array.astype(np.float64))
+    return float(array.item())

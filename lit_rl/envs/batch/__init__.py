@@ -1,0 +1,1 @@
+"""Environments that step together, in this process, in workers or as one vector."""

@@ -1,0 +1,1 @@
+"""Finding out the facts of a task by playing it."""

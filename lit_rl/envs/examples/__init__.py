@@ -1,0 +1,1 @@
+"""Small environments that ship with lit_rl."""

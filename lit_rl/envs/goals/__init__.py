@@ -1,0 +1,1 @@
+"""Goal environments, as hindsight replay needs them."""

@@ -1,0 +1,1 @@
+"""Observations, actions and masks, between an environment's form and the networks'."""

@@ -1,0 +1,1 @@
+"""Finding environments by id, and what the well-known suites need."""

@@ -1,0 +1,115 @@
+"""A policy's evaluations: their environment, seeds and pictures."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lit_rl.envs.suites.registry import silenced_native_output
+from lit_rl.evaluation.episodes import Annotate, Evaluator, default_cap
+from lit_rl.evaluation.video import LiveView, VideoFile, as_rgb, check_can_render
+from lit_rl.experience.collector import Policy
+from lit_rl.experience.environments import Environments
+from lit_rl.support.messages import UserError
+from lit_rl.support.seeding import generator_for, globals_untouched
+
+
+@dataclass(frozen=True)
+class EvaluationRequest:
+    """One evaluation. Each stage has its own episodes, so none repeats what picked the best."""
+
+    stage: str
+    """One of training, validation and test."""
+    steps: int
+    videos: Path
+    interrupted: Callable[[], bool] = bool
+
+
+@dataclass
+class EpisodeScorer:
+    environments: Environments
+    policy: Policy
+    memory_size: int
+    seed: Callable[[], int]
+    """Asked each time, like the next: a resume or a callback may change them."""
+    arguments: Callable[[], dict[str, Any]]
+    """The model's that decide a score: eval_episodes, eval_max_steps and any of its own."""
+    longest_episode: Callable[[], int]
+    """Of those that training has seen end."""
+    info_keys: Sequence[str]
+    render: str | None
+    render_fps: float | None
+    annotate: Annotate
+
+    def __post_init__(self) -> None:
+        if self.render:
+            check_can_render(self.render)
+        self.environment = self.environments.open_evaluation(bool(self.render))
+        with self.environments.evaluating():  # opening may disturb training too
+            if self.render:  # now rather than at the first evaluation, without SDL's complaints
+                with globals_untouched(), silenced_native_output():
+                    self.environment.reset(seed=0)
+                    as_rgb(self.environment.render())
+        self.evaluator = Evaluator(
+            self.environment,
+            self.policy,
+            self.memory_size,
+            self._cap,
+            self.info_keys,
+            self.environments.watchdog.pulses,
+            self.annotate,
+        )
+
+    def _cap(self) -> int:
+        given = self.arguments()["eval_max_steps"]
+        return int(given or default_cap(self.environment.time_limit, self.longest_episode()))
+
+    def settings(self, scores: dict[str, float] | None = None) -> dict[str, Any]:
+        """What a score depends on, besides the policy. The cap matters only where it cut."""
+        settings = {**self.arguments(), "eval_envs": self.environments.set_on_evaluation()}
+        is_whole = scores is not None and not scores.get("eval/cut_share")
+        return settings if is_whole else settings | {"the cap on an episode": self._cap()}
+
+    def score(self, request: EvaluationRequest) -> dict[str, float] | None:
+        episodes = self.arguments()["eval_episodes"]
+        seeds = generator_for(self.seed(), "evaluation", request.stage)
+        with self.environments.evaluating(), ExitStack() as stack:
+            screen = stack.enter_context(closing(self._screen(request))) if self.render else None
+            try:
+                scores = self.evaluator.run(episodes, seeds, screen, request.interrupted)
+            except UserError as error:
+                raise UserError(f"Evaluating at step {request.steps}. {error}") from None
+        prefix = "test" if request.stage == "test" else "eval"
+        return scores and {f"{prefix}/{name}": value for name, value in scores.items()}
+
+    def _screen(self, request: EvaluationRequest) -> VideoFile | LiveView:
+        fps = self.render_fps or self.environment.render_fps
+        if self.render == "human":
+            return LiveView(fps)
+        path = request.videos / f"{request.stage}_step_{request.steps:09d}.{self.render}"
+        return VideoFile(path if request.stage == "training" else _unused(path), fps)
+
+    def close(self) -> None:
+        self.environments.close_evaluation()
+
+
+class NoEpisodes:
+    """The scorer under ``eval_episodes: 0``."""
+
+    def settings(self, scores: dict[str, float] | None = None) -> dict[str, Any]:
+        return {}
+
+    def score(self, request: EvaluationRequest) -> dict[str, float]:
+        if request.stage != "training":
+            raise UserError("eval_episodes is 0, so there is nothing to play. Set it above 0.")
+        return {}
+
+    def close(self) -> None:
+        pass
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}_{number}") for number in itertools.count(2))
+    return next(path for path in itertools.chain([path], numbered) if not path.exists())

@@ -1,0 +1,1 @@
+"""Collecting experience, and streaming it to Lightning."""

@@ -1,0 +1,173 @@
+"""Acting in the training environments: the one collector, for replays and for rollouts."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from lit_rl.envs.batch.episodes import Episode
+from lit_rl.envs.batch.protocol import BatchFeedback, EnvBatch
+from lit_rl.experience.backlog import Backlog
+from lit_rl.experience.playback import Playback
+from lit_rl.experience.recording import Recording
+from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.experience.statistics import diverged
+from lit_rl.support.messages import SayOnce
+from lit_rl.support.named_arrays import concatenate, each, put
+from lit_rl.support.seeding import generator_for
+
+Policy = Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From observations and memory to actions and the next memory, all [env, ...]."""
+Played = tuple[TimeStep, list[list[Episode]]]
+"""Arrays [time, env, ...], and the episodes that ended at each time."""
+Place = tuple[np.ndarray, np.ndarray]
+"""A collector's memory, and which of its environments are at an episode's start."""
+
+BACKLOG_DEPTH = 32
+
+
+def forget(memory: np.ndarray, done: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    """Zero the memory where an episode, or a life, has ended."""
+    if not memory.size:
+        return memory
+    ended = done | terminated.reshape(len(done), -1).all(axis=1)
+    return np.where(ended[:, None], np.float32(0), memory)
+
+
+class Collector:
+    def __init__(self, envs: EnvBatch, memory_size: int) -> None:
+        self.envs = envs
+        self.memory = np.zeros((len(envs.indices), memory_size), np.float32)
+        self.at_episode_start = np.ones(len(envs.indices), bool)
+        self.backlog = Backlog(BACKLOG_DEPTH, len(envs.indices))
+        self._chosen: tuple[np.ndarray, np.ndarray] | None = None
+        """Actions and the next memory, until the environments have taken them."""
+        self._is_rewound = False
+        self._say_once = SayOnce(on_any_rank=True)
+
+    def begin(self) -> None:
+        self.envs.begin()
+        self.obs = self.envs.observe()
+
+    def step(self, policy: Policy, steps_before: int) -> tuple[TimeStep, list[Episode]]:
+        """One transition from each environment."""
+        if self.envs.spends_steps_on_resets:
+            episodes = self._fill(self.backlog, 1, policy, steps_before)
+            return self.backlog.take(), episodes
+        time_step, feedback = self.advance(policy, steps_before, marks=True)
+        return time_step, feedback.episodes
+
+    def advance(
+        self, policy: Policy, steps_before: int, marks: bool = False
+    ) -> tuple[TimeStep, BatchFeedback]:
+        obs, memory = self.obs, self.memory
+        try:
+            action, next_memory = self._chosen = self._chosen or policy(obs, memory)
+            if 0 in np.isfinite(action).tobytes():  # else the environment would get the blame
+                raise FloatingPointError
+        except FloatingPointError:
+            raise diverged("the policy's action", steps_before) from None
+        result, self._chosen = self.envs.step(action, steps_before, marks), None
+        self.obs, self.at_episode_start = result.obs, result.done
+        self.memory = forget(next_memory, result.done, result.terminated)
+        outcome = (result.reward, result.terminated, result.done, result.next_obs)
+        return TimeStep(obs, action, *outcome, memory, next_memory), result
+
+    def _fill(self, backlog: Backlog, count: int, policy: Policy, steps: int) -> list[Episode]:
+        episodes = []
+        while backlog.counts.min() < count:
+            time_step, feedback = self.advance(policy, steps)
+            backlog.add(time_step, ~np.asarray(feedback.was_reset))
+            episodes += feedback.episodes
+        return episodes
+
+    def play(self, policy: Policy, length: int, steps_before: int) -> Played:
+        stride, rows = self.envs.num_envs, None
+        if self.envs.spends_steps_on_resets:  # what is left over would be stale by the next one
+            episodes = self._fill(backlog := Backlog(length, stride), length, policy, steps_before)
+            return backlog.rows, [episodes]
+        ended = []
+        for time in range(length):
+            time_step, feedback = self.advance(policy, steps_before + time * stride)
+            rows = rows or TimeStep._make(each(partial(_room, length), one) for one in time_step)
+            for column, part in zip(rows, time_step, strict=True):
+                put(column, time, part)
+            ended.append(feedback.episodes)
+        assert rows is not None
+        return rows, ended
+
+    def play_recording(
+        self, recording: Recording, noise_lasts: int, seed: int, length: int, steps_before: int
+    ) -> Played:
+        """Each process plays its own environments to the end, and answers once."""
+        request = (recording, noise_lasts, seed, length, steps_before, self.memory)
+        steps, episodes, obs, memory = zip(*self.envs.map(_play_share, *request), strict=True)
+        joined = TimeStep._make(concatenate(parts, 1) for parts in zip(*steps, strict=True))
+        self.obs, self.memory = concatenate(obs), concatenate(memory)
+        self.at_episode_start = joined.done[-1]
+        return joined, [list(chain(*parts)) for parts in zip(*episodes, strict=True)]
+
+    def mark(self) -> Place:
+        """Note this place, to ``rewind`` to if an environment fails."""
+        self.envs.mark()
+        return self.memory, self.at_episode_start
+
+    def rewind(self, place: Place | None = None) -> bool:
+        """If an environment has failed, make the state that of a place, or of before that step."""
+        self._is_rewound = self.envs.has_failed()
+        if place is not None:
+            (self.memory, self.at_episode_start), self._chosen = place, None
+        return self._is_rewound
+
+    def restart(self, envs: list[int]) -> None:
+        """Take note that these environments have begun new episodes out of turn."""
+        self.at_episode_start, self.memory = self.at_episode_start.copy(), self.memory.copy()
+        self.at_episode_start[envs], self.memory[envs] = True, 0
+        self.backlog.cut(self.at_episode_start)
+        self.obs, self._chosen = self.envs.observe(), None if envs else self._chosen
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "envs": self.envs.state_dict(at_mark=self._is_rewound),
+            "memory": self.memory.copy(),
+            "at_episode_start": self.at_episode_start.copy(),
+            "backlog": self.backlog.state_dict(),
+            "chosen": self._chosen,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        """Returns the environments that had to begin a new episode, for ``restart``."""
+        self.at_episode_start = state["at_episode_start"]
+        if state["memory"].shape == self.memory.shape:
+            self.memory, self._chosen = state["memory"], state["chosen"]
+        self.backlog.load_state_dict(state["backlog"])
+        if restarted := self.envs.load_state_dict(state["envs"]):
+            self._say_once(
+                "The environment could not be brought back to the middle of its episode. That "
+                "episode is closed as truncated and nothing stored is lost, but the run will "
+                "differ from one that was never stopped."
+            )
+        return restarted
+
+
+def _room(length: int, row: np.ndarray) -> np.ndarray:
+    return np.empty((length, *row.shape), row.dtype)
+
+
+def _play_share(
+    envs: EnvBatch,
+    recording: Recording,
+    noise_lasts: int,
+    seed: int,
+    length: int,
+    steps_before: int,
+    memory: np.ndarray,
+) -> tuple[TimeStep, list[list[Episode]], Any, np.ndarray]:
+    """An environment's noise follows from its index and the step, so it has no state to save."""
+    generators = [generator_for(seed, "exploration", steps_before, i) for i in envs.indices]
+    collector = Collector(envs, 0)
+    collector.obs, collector.memory = envs.observe(), memory[envs.indices]
+    policy = Playback(recording, generators, length, noise_lasts)
+    return *collector.play(policy, length, steps_before), collector.obs, collector.memory

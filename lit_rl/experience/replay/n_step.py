@@ -1,0 +1,86 @@
+"""From stored transitions to a batch that looks up to n steps ahead."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_map
+
+from lit_rl.experience.replay.lookback import Lookback
+from lit_rl.experience.replay.storage import Replay
+from lit_rl.experience.replay.transitions import Transitions
+from lit_rl.support.named_arrays import CUT_SHORT
+
+Outcome = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From positions to their rewards and terminations."""
+
+
+def stored_outcome(replay: Replay, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    slots = positions % replay.slots
+    return replay.reward[slots], replay.terminated[slots]
+
+
+def look_ahead(
+    replay: Replay, positions: np.ndarray, gamma: float, n_step: int, outcome: Outcome | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The summed rewards, the discounts, and the position of the last transition summed.
+
+    A sum stops at the end of the episode or of the data; a termination also zeroes the discount.
+    A team's sum also stops where one agent is cut short, since all share one next observation.
+    """
+    outcome = outcome or partial(stored_outcome, replay)
+    reward, terminated = outcome(last := positions)
+    discount = np.float32(gamma) * ~terminated
+    for _ in range(n_step - 1):
+        goes_on = ~replay.done[last % replay.slots] & (last + replay.num_envs < replay.count)
+        if reward.ndim > 1:
+            goes_on &= ~_cuts_an_agent_short(replay, last)
+        more, terminated = outcome(last := last + goes_on * replay.num_envs)
+        goes_on = goes_on.reshape(-1, *[1] * (reward.ndim - 1))
+        reward += goes_on * discount * more
+        discount *= np.where(goes_on, np.float32(gamma) * ~terminated, np.float32(1))
+    return reward, discount, last
+
+
+def _cuts_an_agent_short(replay: Replay, positions: np.ndarray) -> np.ndarray:
+    vectors = replay.vectors.values
+    status = vectors[(positions + replay.num_envs) % replay.slots, :, -1]
+    is_cut: np.ndarray = (status == CUT_SHORT).any(1)
+    return is_cut
+
+
+def gather(
+    replay: Replay,
+    positions: np.ndarray,
+    weight: np.ndarray,
+    gamma: float,
+    n_step: int = 1,
+    outcome: Outcome | None = None,
+    history: Lookback | None = None,
+) -> Transitions:
+    reward, discount, last = look_ahead(replay, positions, gamma, n_step, outcome)
+    done = replay.done[last % replay.slots]
+    obs, next_obs = replay.obs.at(positions), replay.obs.after(last, done)
+    memory = None if history else replay.chains.get("memory")
+    if history:
+        obs, next_obs = history.up_to(replay, positions, obs), history.after(replay, last, next_obs)
+    return Transitions(
+        obs=as_input(obs),
+        action=torch.from_numpy(replay.action.take(positions % replay.slots, axis=0)),
+        reward=torch.from_numpy(reward),
+        discount=torch.from_numpy(discount),
+        next_obs=as_input(next_obs),
+        weight=torch.from_numpy(weight),
+        memory=as_input(memory.at(positions)) if memory else None,
+        next_memory=as_input(memory.after(last, done)) if memory else None,
+    )
+
+
+def as_input(array: Any) -> Any:
+    """Floats move to torch's aligned memory: a matrix product's rounding can depend on it."""
+    if type(array) is not np.ndarray:
+        return tree_map(as_input, array)
+    tensor = torch.from_numpy(array)
+    return tensor.clone() if tensor.is_floating_point() else tensor

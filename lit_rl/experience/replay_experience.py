@@ -1,0 +1,105 @@
+"""Off-policy experience: collect a little, then sample the replay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lit_rl.envs.batch.episodes import Episode
+from lit_rl.experience.collector import Collector, Policy
+from lit_rl.experience.replay.sampler import BatchSource
+from lit_rl.experience.replay.storage import Replay
+from lit_rl.experience.stream import Experience, Round
+from lit_rl.storage.progress import Progress
+
+
+@dataclass
+class ReplayExperience(Experience):
+    collector: Collector
+    policy: Policy
+    store: Replay
+    source: BatchSource
+    progress: Progress
+    train_freq: int
+    learning_starts: int
+    updates_per_step: float
+    num_ranks: int = 1
+    gamma: float = 1.0
+    observe_returns: Callable[[np.ndarray], None] | None = None
+    """Gets each environment's discounted return so far, at every step."""
+    is_over: Callable[[], bool] = bool
+    """Whether the run's budget is spent, so that nothing may wait for a later round."""
+    owed: float = 0.0
+    """Updates earned and not yet made."""
+
+    def __post_init__(self) -> None:
+        self.replay = self.store
+        # Of the round under way. Only an environment's error leaves any between two rounds.
+        self._steps_taken = 0
+        self._episodes: list[Episode] = []
+        self._returns = np.zeros((self.store.num_envs, *self.store.layout.reward_shape), np.float32)
+
+    @property
+    def steps_per_round(self) -> int:
+        return self.train_freq * self.store.num_envs * self.num_ranks
+
+    def begin(self) -> None:
+        self.collector.begin()
+
+    def next_round(self) -> Round:
+        stride = self.store.num_envs * self.num_ranks
+        self.progress.steps += self._steps_taken * stride
+        while self._steps_taken < self.train_freq:
+            time_step, ended = self.collector.step(self.policy, self.progress.steps)
+            self.store.add(time_step)
+            if self.observe_returns is not None:
+                self._returns = np.float32(self.gamma) * self._returns + time_step.reward
+                self.observe_returns(self._returns)
+                self._returns[time_step.done] = 0
+            self.progress.steps += stride
+            self._steps_taken += 1
+            self._episodes += ended
+        taken, episodes, self._steps_taken, self._episodes = (
+            self._steps_taken,
+            self._episodes,
+            0,
+            [],
+        )
+        # Counted in the replay, so that one being refilled warms up again.
+        earning = min(taken * stride, self.store.count * self.num_ranks - self.learning_starts)
+        self.owed += max(earning, 0) * self.updates_per_step
+        has_ended = bool(episodes) or self.is_over()
+        updates = self.source.release(int(self.owed + 1e-6), taken, has_ended)
+        self.owed -= updates
+        return Round(taken * stride, episodes, self.source.batches(updates))
+
+    def rewind(self) -> bool:
+        """The round's steps so far stay in the replay, but count only once it is complete."""
+        if has_failed := self.collector.rewind():
+            self.progress.steps -= self._steps_taken * self.store.num_envs * self.num_ranks
+        return has_failed
+
+    def restart(self, envs: list[int]) -> None:
+        self.collector.restart(envs)
+        all_stored = self.collector.backlog.counts == 0
+        for env in (self.collector.at_episode_start & all_stored).nonzero()[0]:
+            self.store.end_episode(int(env))
+        self._returns[envs] = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "collector": self.collector.state_dict(),
+            "source": self.source.state_dict(),
+            "owed": self.owed,
+            "returns": self._returns.copy(),
+            "steps_taken": self._steps_taken,
+            "episodes": [list(episode) for episode in self._episodes],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.owed, self._steps_taken = state["owed"], state["steps_taken"]
+        self._returns[:] = state["returns"]
+        self._episodes = [Episode(*episode) for episode in state["episodes"]]
+        self.restart(self.collector.load_state_dict(state["collector"]))
+        self.source.load_state_dict(state["source"])

@@ -1,0 +1,193 @@
+"""On-policy experience: a whole rollout, which is learned from and then dropped."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_rl.envs.batch.episodes import Episode
+from lit_rl.experience.collector import Collector, Played, Policy
+from lit_rl.experience.recording import Recording
+from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.experience.rollout_size import RolloutSize
+from lit_rl.experience.stream import Experience, Round
+from lit_rl.functional.advantages import running_returns
+from lit_rl.storage.progress import Progress
+from lit_rl.support.messages import first_line, say
+from lit_rl.support.named_arrays import arrays_of, concatenate, each, put
+from lit_rl.support.seeding import (
+    draw_seed,
+    generator_for,
+    global_states,
+    restore_global_states,
+)
+
+PIECE_BYTES = 32 * 2**20
+"""Larger rollouts are collected and valued in pieces, so that they are never held twice."""
+
+
+class Rollout(NamedTuple):
+    """Consecutive steps of every environment. Tensors are [time, env, ...]."""
+
+    obs: Any
+    action: Tensor
+    """As it was sampled, before it was clipped to the bounds."""
+    reward: Tensor
+    terminated: Tensor
+    done: Tensor
+    final_obs: Any
+    """Where the action led at each of ``ends``, in their order. Elsewhere that is the next row."""
+    memory: Tensor
+    next_memory: Tensor
+    running_return: Tensor
+    """The discounted sum of the episode's rewards so far."""
+    episodes: list[Episode]
+    seconds: float
+
+    @property
+    def ends(self) -> Tensor:
+        """Where an episode or the rollout does, [time, env]."""
+        return torch.cat([self.done[:-1], torch.ones_like(self.done[:1])])
+
+    @property
+    def next_obs(self) -> Any:
+        """Where each action led. It is a whole copy, so learning does without it."""
+        following = each(lambda rows: rows.roll(-1, 0), self.obs)
+        put(following, self.ends, self.final_obs)
+        return following
+
+    def to(self, device: torch.device) -> "Rollout":
+        moved = [each(lambda tensor: tensor.to(device), part) for part in self[:-2]]
+        return Rollout._make([*moved, *self[-2:]])
+
+
+def rows_per_piece(obs: Any) -> int:
+    """Of arrays or tensors whose first axis is cut."""
+    return max(1, PIECE_BYTES // max(1, sum(part[:1].nbytes for part in arrays_of(obs))))
+
+
+@dataclass
+class RolloutExperience(Experience):
+    collector: Collector
+    policy: Policy
+    record_policy: Callable[[Any, np.ndarray], Recording]
+    """The same policy as it is now, from an example of its inputs."""
+    noise_lasts: int
+    rollout_size: RolloutSize
+    progress: Progress
+    seed: int
+    gamma: float
+    num_ranks: int = 1
+    can_record: bool = True
+    running_return: Tensor = field(init=False)
+
+    @property
+    def steps_per_round(self) -> int:
+        return self._length * len(self.collector.memory) * self.num_ranks
+
+    @property
+    def _length(self) -> int:
+        return math.ceil(self.rollout_size.batch_size / len(self.collector.memory))
+
+    def rounds_until_resize(self) -> int | None:
+        return self.rollout_size.iterations_until_change()
+
+    def begin(self) -> None:
+        self.collector.begin()
+        self.running_return = torch.zeros(len(self.collector.memory))
+
+    def next_round(self) -> Round:
+        began, steps = time.perf_counter(), self.steps_per_round
+        self._start = self.collector.mark(), global_states()
+        arrays, ended = self._play_in_pieces()
+        played = TimeStep._make(each(torch.from_numpy, part) for part in arrays)
+        reward, done = torch.as_tensor(played.reward), torch.as_tensor(played.done)
+        returns = running_returns(reward, done, self.running_return, self.gamma)
+        self.running_return = torch.where(done[-1], 0.0, returns[-1])
+        self.progress.steps += steps
+        episodes = list(itertools.chain.from_iterable(ended))
+        rollout = Rollout._make([*played, returns, episodes, time.perf_counter() - began])
+        return Round(steps, episodes, [rollout])
+
+    def rewind(self) -> bool:
+        """Goes back to the rollout's start. The weights have not moved, so it will repeat."""
+        place, generators = self._start
+        restore_global_states(generators)
+        return self.collector.rewind(place)
+
+    def restart(self, envs: list[int]) -> None:
+        self.collector.restart(envs)
+        self.running_return[envs] = 0
+
+    def _play_in_pieces(self) -> Played:
+        """With only the final observations for ``next_obs``."""
+        length, envs = self._length, len(self.collector.memory)
+        most = rows_per_piece(each(lambda rows: rows[None], self.collector.obs))
+        whole: Any = None
+        finals: list[Any] = []
+        ended: list[list[Episode]] = []
+        for start in range(0, length, most):
+            rows = slice(start, min(start + most, length))
+            piece, episodes = self._play(rows.stop - start, self.progress.steps + start * envs)
+            ends = piece.done.copy()
+            ends[-1] |= rows.stop == length
+            finals.append(each(lambda values, ends=ends: values[ends], piece.next_obs))
+            piece, ended = piece._replace(next_obs=piece.done), ended + episodes
+            if most >= length:
+                whole = piece
+                break
+            whole = whole or TimeStep._make(each(partial(_room, length), part) for part in piece)
+            for column, part in zip(whole, piece, strict=True):
+                put(column, rows, part)
+        return whole._replace(next_obs=concatenate(finals)), ended
+
+    def _play(self, length: int, steps_before: int) -> Played:
+        collector, span = self.collector, (length, steps_before)
+        if self.can_record:
+            try:
+                recording = self.record_policy(collector.obs, collector.memory)
+            except Exception as error:  # a real mistake shows again when the policy is called
+                self.can_record = False
+                say(
+                    "The policy acts in the main process, step by step, because it cannot be "
+                    f"recorded ({first_line(error)})."
+                )
+            else:
+                return collector.play_recording(recording, self.noise_lasts, self.seed, *span)
+        policy = self.policy if self.noise_lasts == 1 else self._with_lasting_noise(steps_before)
+        return collector.play(policy, *span)
+
+    def _with_lasting_noise(self, steps: int) -> Policy:
+        calls = itertools.count()
+
+        def policy(obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            seeds = generator_for(self.seed, "exploration", steps, next(calls) // self.noise_lasts)
+            gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+            with torch.random.fork_rng(gpus):  # by default it would start every GPU
+                torch.manual_seed(draw_seed(seeds))
+                return self.policy(obs, memory)
+
+        return policy
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "collector": self.collector.state_dict(),
+            "running_return": self.running_return.clone(),
+            "pace": self.rollout_size.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.running_return = state["running_return"].cpu()
+        self.restart(self.collector.load_state_dict(state["collector"]))
+        self.rollout_size.load_state_dict(state["pace"])
+
+
+def _room(length: int, piece: np.ndarray) -> np.ndarray:
+    return np.empty((length, *piece.shape[1:]), piece.dtype)

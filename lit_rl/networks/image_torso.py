@@ -1,0 +1,41 @@
+"""The convolutions that an image passes through."""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from lit_rl.networks.activations import Activation, MakeActivation
+
+SMALLEST_FOR_NATURE_CNN = 36
+
+
+def is_large_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) > 1 and min(shape[1:]) >= SMALLEST_FOR_NATURE_CNN
+
+
+class ImageTorso(nn.Module):
+    """The Nature CNN, or for small images one 3x3 layer. Takes uint8 [batch, channel, h, w]."""
+
+    def __init__(
+        self, shape: tuple[int, ...], brightest: float, activation: MakeActivation
+    ) -> None:
+        super().__init__()
+        channels, side = shape[0], min(shape[1:])
+        self.brightest = brightest
+        layers = (
+            [nn.Conv2d(channels, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)]
+            if is_large_image(shape)
+            else [nn.Conv2d(channels, 16, min(3, side))]
+        )
+        self.layers = nn.ModuleList(layers)
+        self.activations = nn.ModuleList(activation(layer.out_channels) for layer in layers)
+        with torch.no_grad():
+            self.out_size = self.forward(torch.zeros(1, *shape)).shape[1]
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Convolutions are fastest with channels last, on a CPU and on tensor cores.
+        features = images.to(torch.float32, memory_format=torch.channels_last) / self.brightest
+        for layer, activation in zip(self.layers, self.activations, strict=True):
+            features = cast(Activation, activation).on_channels(layer(features))
+        return features.permute(0, 2, 3, 1).flatten(1)

@@ -1,1 +1,0 @@
-"""Storing transitions and sampling batches from them."""

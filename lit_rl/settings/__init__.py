@@ -1,0 +1,1 @@
+"""Checking, describing and storing the arguments that users give. Nothing here imports torch."""

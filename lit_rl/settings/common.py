@@ -1,0 +1,11 @@
+"""The arguments of every algorithm, for code that has a run's settings but not its class."""
+
+from lit_rl.settings.declaration import Code, Role, declared_in, names_in_role, names_where
+from lit_rl.settings.learning import AlgorithmSettings
+
+COMMON = declared_in(AlgorithmSettings)
+BUDGETS = names_in_role(COMMON, Role.BUDGET)
+NAMING_CODE = names_where(COMMON, lambda declared: declared.names)
+"""Those that make a process import something."""
+NAMING_CLASSES = names_where(COMMON, lambda one: one.names not in (None, Code.ENVIRONMENT))
+"""Those that hold import paths, or mappings with class_path and init_args."""

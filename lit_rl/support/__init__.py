@@ -1,0 +1,1 @@
+"""What every package may use: messages, files, processes, seeds and ranks."""
