@@ -3,7 +3,8 @@
     python benchmarks/speed.py [CASE ...] [--laps N]
 
 Each ``speed_*.py`` beside this file holds one family's ``CASES``. Set BENCHMARK_DEVICE=cuda
-to train both sides on a GPU.
+to train both sides on a GPU. With BENCHMARK_AGAINST=FOLDER, each of our learners is compared with
+itself in that checkout, and not with the peers.
 """
 
 import argparse

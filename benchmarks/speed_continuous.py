@@ -10,18 +10,27 @@ from typing import Any
 import numpy as np
 import stable_baselines3 as sb3
 import torch
-import torch._inductor.compile_fx  # once here, and not in each timed process
 from lightning import Callback, Trainer
 from stable_baselines3.common.noise import NormalActionNoise
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_rl import DDPG, SAC, TD3
-from lit_rl.algorithms.compiling import EAGER_UPDATES
 from lit_rl.experience.replay.transitions import TimeStep
 from lit_rl.support.machine import emulates_bfloat16
 
 from learners import Preset
-from timing import DEVICE, LONG_RUN, ON_GPU, Comparison, Learner, Ours, Peer, in_own_process, sbx
+from timing import (
+    DEVICE,
+    LONG_RUN,
+    ON_GPU,
+    Comparison,
+    Learner,
+    Ours,
+    Peer,
+    in_own_process,
+    rltools,
+    sbx,
+)
 
 CHEETAH = "HalfCheetahBulletEnv-v0"
 WARM_UP = 300
@@ -64,7 +73,7 @@ def sac_against_peers(env: str, width: int, timed_steps: int) -> Comparison:
     }
     if ON_GPU or not emulates_bfloat16():
         learners["lit_rl, bf16-mixed"] = replace(by_default, precision=BF16)
-    return Comparison(learners, WARM_UP + EAGER_UPDATES + 30, timed_steps)
+    return Comparison(learners, WARM_UP + 600, timed_steps)
 
 
 def against_sb3(peer: Any, algorithm: Any) -> Comparison:
@@ -187,6 +196,26 @@ CASES = {
     "sac-halfcheetah": sac_against_peers(CHEETAH, 256, 50),
     "sac-pendulum": sac_against_peers("Pendulum-v1", 64, 150),
     "sac-walker": sac_against_peers("BipedalWalker-v3", 256, 100),
+    "sac-rltools": Comparison(
+        {
+            **rltools("sac"),
+            "lit_rl": ours(
+                env="Pendulum-v1", hidden_sizes=[64, 64], batch_size=100, total_steps=LONG_RUN
+            ),
+        },
+        warm_up=1_024,
+        lap=512,
+        threads=(1,),
+    ),
+    "fast-halfcheetah": Comparison(
+        {
+            "sac/fast": fast_with(8, env=CHEETAH),
+            "with overlap": replace(fast_with(8, env=CHEETAH, overlap=True), is_new=True),
+        },
+        warm_up=2_560,
+        lap=256,
+        threads=(1,),
+    ),
     "sac-floor": floor,
     "sac-parts": parts,
     "fast-envs": Comparison(

@@ -18,7 +18,7 @@ from lit_rl.envs.suites.registry import find_spec
 from lit_rl.experience.collector import Collector
 from lit_rl.support.ranks import Ranks
 
-from timing import LONG_RUN, Comparison, Learner, Ours, Peer, Stopwatch, sbx
+from timing import LONG_RUN, Comparison, Learner, Ours, Peer, Stopwatch, rltools, sbx
 
 CHEETAH = "HalfCheetahBulletEnv-v0"
 NUM_ENVS = 4
@@ -76,7 +76,15 @@ def ppo_on_cartpole() -> Comparison:
     return Comparison(learners, warm_up=2 * BATCH, lap=BATCH)
 
 
+AS_RLTOOLS = {
+    **{"env": "Pendulum-v1", "num_envs": 4, "batch_size": 4096, "minibatch_size": 256, "epochs": 2},
+    **{"gamma": 0.9, "normalize_obs": True, "activation": "relu", "total_steps": LONG_RUN * 10},
+}
+
 CASES = {
+    "ppo-rltools": Comparison(
+        {**rltools("ppo"), "lit_rl": Ours(PPO, AS_RLTOOLS)}, 17 * 4096, lap=8192, threads=(1,)
+    ),
     "ppo-cartpole": ppo_on_cartpole(),
     "trpo-halfcheetah": against("sb3-contrib", sb3_contrib.TRPO, TRPO, **TRPO_SETTINGS),
     "ppo-halfcheetah": against("SB3", sb3.PPO, PPO),

@@ -4,16 +4,20 @@ import contextlib
 import importlib.util
 import io
 import itertools
+import json
 import logging
 import multiprocessing
 import os
+import subprocess
+import sys
 import tempfile
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,11 +27,14 @@ from lightning import Callback, Trainer, seed_everything
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
+from lit_rl.driver.lightning.fit import STEPS_IN_A_BATCH
 from lit_rl.envs.suites.registry import find_spec, silenced_native_output
 from lit_rl.support.imports import import_object
 
 DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
 ON_GPU = DEVICE == "cuda"
+HERE = Path(__file__).parent
+OTHER_CHECKOUT = os.environ.get("BENCHMARK_AGAINST", "")
 LONG_RUN = 1_000_000  # the default budget, which decides about compiling
 
 
@@ -37,6 +44,7 @@ class Stopwatch:
     def __init__(self, pipe: Connection, warm_up: int, lap: int, laps: int) -> None:
         self.pipe, self.lap = pipe, lap
         self.next_stop, self.total_steps = warm_up, warm_up + lap * laps
+        self.total_steps += STEPS_IN_A_BATCH * (laps + 1)  # a lap can end only with a batch
         self.began: tuple[int, float] | None = None
 
     def read(self, steps: int) -> None:
@@ -47,11 +55,13 @@ class Stopwatch:
         began, now = self.began, time.perf_counter()
         self.pipe.send(began and (now - began[1]) / (steps - began[0]))
         self.pipe.recv()
-        self.next_stop += self.lap
+        self.next_stop = steps + self.lap
         self.began = steps, time.perf_counter()
 
 
 class OurReader(Callback):
+    needs_every_round = False  # a run without callbacks is what is timed
+
     def __init__(self, watch: Stopwatch) -> None:
         self.watch = watch
 
@@ -80,11 +90,11 @@ class Ours:
     arguments: dict[str, Any]
     callbacks: Callable[[], list[Callback]] = list
     precision: Any = None
+    is_new: bool = False
+    """Whether the last release lacks one of the arguments."""
 
     def __call__(self, watch: Stopwatch, threads: int, folder: str) -> None:
         seed_everything(0, verbose=False)
-        unwatched = {"eval_every": 0, "eval_episodes": 1, "eval_max_steps": 1}
-        arguments = {"total_steps": watch.total_steps, **unwatched, **self.arguments}
         callbacks = [OurReader(watch), *self.callbacks()]
         trainer = Trainer(
             default_root_dir=folder,
@@ -93,7 +103,36 @@ class Ours:
             callbacks=callbacks,
             precision=self.precision,
         )
-        trainer.fit(self.algorithm(num_threads=threads, **arguments))
+        trainer.fit(self.algorithm(**self._arguments(watch, threads)))
+
+    def _arguments(self, watch: Stopwatch, threads: int) -> dict[str, Any]:
+        unwatched = {"eval_every": 0, "eval_episodes": 1, "eval_max_steps": 1}
+        own = {"total_steps": watch.total_steps, "num_threads": threads}
+        return own | unwatched | self.arguments
+
+    def in_other_checkout(self, watch: Stopwatch, threads: int, folder: str) -> None:
+        given = self.algorithm.__name__, json.dumps(self._arguments(watch, threads)), folder
+        command = [sys.executable, str(HERE / "other_checkout.py"), *given]
+        External(command, {"PYTHONPATH": OTHER_CHECKOUT})(watch, threads, folder)
+
+
+@dataclass
+class External:
+    """A program that reads a number of steps, trains up to it, and prints ``steps COUNT``."""
+
+    command: list[str]
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, watch: Stopwatch, threads: int, folder: str) -> None:
+        variables = os.environ | {"OMP_NUM_THREADS": str(threads)} | self.variables
+        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        program: Any = subprocess.Popen(self.command, env=variables, **pipes)
+        print(watch.next_stop, file=program.stdin, flush=True)
+        for line in program.stdout:
+            if line.startswith("steps "):
+                watch.read(int(line.split()[1]))
+                print(watch.next_stop, file=program.stdin, flush=True)
+        raise RuntimeError(f"{self.command} ended with {program.wait()}")
 
 
 @dataclass
@@ -126,6 +165,15 @@ def sbx(algorithm: str, *settings: Any) -> dict[str, Learner]:
     """SB3's interface on JAX, where it is installed: pip install sbx-rl."""
     is_installed = importlib.util.find_spec("sbx") and not ON_GPU
     return {"SBX": Peer(f"sbx.{algorithm}", *settings)} if is_installed else {}
+
+
+def rltools(algorithm: str) -> dict[str, Learner]:
+    """Where it is installed, here or for the Python that RLTOOLS_PYTHON names."""
+    python = os.environ.get("RLTOOLS_PYTHON") or (
+        importlib.util.find_spec("rltools") and sys.executable
+    )
+    command = [str(python), str(HERE / "rltools_peer.py"), algorithm]
+    return {"RLtools": External(command)} if python and not ON_GPU else {}
 
 
 class Job:
@@ -178,6 +226,14 @@ class Comparison:
     threads: tuple[int, ...] = (1, 2)
 
     def __call__(self, laps: int) -> None:
+        if not OTHER_CHECKOUT:
+            return self._compare(laps)
+        for name, one in self.learners.items():
+            if isinstance(one, Ours) and not (one.callbacks() or one.precision or one.is_new):
+                pair: Any = {"the other checkout": one.in_other_checkout, name: one}
+                replace(self, learners=pair)._compare(laps)
+
+    def _compare(self, laps: int) -> None:
         baseline = None
         for name, times in self.seconds_per_step(laps).items():
             (threads, _), best = min(times.items(), key=lambda item: sum(item[1]))

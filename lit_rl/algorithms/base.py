@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from lit_rl.algorithms.module import LearningModule
 from lit_rl.algorithms.serving import refuse_unserved
 from lit_rl.algorithms.warm_start import refuse_new_beginnings, take_weights
 from lit_rl.envs.batch.protocol import GroupPlan
+from lit_rl.envs.diagnose.facts import Facts
 from lit_rl.envs.diagnose.normalization import describe_normalization
 from lit_rl.envs.state.commands import Controls
 from lit_rl.envs.task import Task
@@ -26,6 +27,7 @@ from lit_rl.experience.stream import Experience
 from lit_rl.experience.task_setup import environments_for, number_of
 from lit_rl.integration.module import record_hparams
 from lit_rl.networks.activations import Activation
+from lit_rl.networks.hooks import is_ours
 from lit_rl.networks.modes import EvalMode
 from lit_rl.networks.normalizer import ObservationNormalizer
 from lit_rl.settings.arguments import arguments_of, takes
@@ -52,7 +54,10 @@ class Algorithm(LearningModule):
     """Whether each network takes images in some way, and so need not have floats flattened."""
     memory_size: int = 0
     """Floats that the policy carries from step to step. They start at zero in each episode."""
+    overlap = False
+    """Whether a worker collects the next round while this one is learned from."""
     step_unit, monitor_mode = "steps", "max"
+    _traced_level: Tensor | None = None
     _settings: AlgorithmSettings
 
     @takes(AlgorithmSettings)
@@ -208,6 +213,21 @@ class Algorithm(LearningModule):
     def exploration_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.policy(obs, memory, explore=True)
 
+    def _scheduled_level(self) -> float:
+        """How much to explore by now, where that follows the run's progress."""
+        return 0.0
+
+    def _exploration_level(self) -> float | Tensor:
+        """A graph may not read the progress, so it gets the schedule's value as an input."""
+        return self._scheduled_level() if self._traced_level is None else self._traced_level
+
+    def _explore_at(self, obs: Any, memory: Tensor, level: Tensor) -> Any:
+        self._traced_level = level
+        try:
+            return self(obs, memory, True)
+        finally:
+            del self._traced_level
+
     def evaluation_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.policy(obs, memory)
 
@@ -294,6 +314,11 @@ class Algorithm(LearningModule):
                 "follow each hidden layer with self.make_activation(width)."
             )
         self._refuse_unserved(but=set())
+        if self.overlap and cast(Facts, self.environments.facts).is_vector:
+            raise UserError(
+                "overlap needs a worker, and env is a vector environment, which steps in the main "
+                "process. Leave overlap off, or name a single environment and set num_envs."
+            )
         self._require_memory_for_a_batch()
         self._load_init_from()
         environments, answered = self.environments, self.extension_names()
@@ -301,7 +326,8 @@ class Algorithm(LearningModule):
             self.task, self.num_envs, seed, self.log_info_keys, environments.statistics()
         )
         evaluates = self.eval_episodes > 0
-        with environments.open_training(plan, self.num_workers, evaluates, answered) as envs:
+        workers = max(self.num_workers, self.overlap)
+        with environments.open_training(plan, workers, evaluates, answered) as envs:
             experience = self.make_experience(Collector(envs, self.memory_size), ranks, seed)
             environments.experience = experience
             yield experience
@@ -342,6 +368,10 @@ class Algorithm(LearningModule):
         if self.progress.episodes >= (self.total_episodes or math.inf):
             return "total_episodes", self.progress.episodes
         return None
+
+    def has_users_code(self) -> bool:
+        """Whether any of the user's code runs in the model: a subclass, a module or a hook."""
+        return not all(map(is_ours, self.modules())) or bool(self.hparams.get("encoder"))
 
     def obstacle_to_ranks(self) -> str | None:
         return None

@@ -1,24 +1,21 @@
 """What ``compile`` comes to for a run. Only settings decide, so a repeat decides alike."""
 
-from torch import nn
-from torch.nn.utils.parametrize import is_parametrized
-
 from lit_rl.algorithms.base import Algorithm
-from lit_rl.graphs import backends
+from lit_rl.graphs.c import compiler
 from lit_rl.graphs.compilation import Compilation
 from lit_rl.integration.module import TRAINER, trainer_of
 from lit_rl.integration.trainer import is_dry_run
-from lit_rl.networks.hooks import is_hooked
 from lit_rl.optim.optimizers import Optimizers
 from lit_rl.settings.arguments import arguments_of
 from lit_rl.settings.declaration import Role, names_in_role, names_where
 from lit_rl.support.messages import say
 
-UPDATES_TO_REPAY = 10_000
+UPDATES_TO_REPAY = 1_000
 """Compiling takes about as long as it saves on this many updates of a small network."""
-EAGER_UPDATES = 500
+UPDATES_TO_REPAY_INDUCTOR = 10_000
+EAGER_UPDATES = 50
 """They come first, so that a trial which max_steps cuts short does not wait for the compiler."""
-GAIN = "Compiled, an update is typically 1.5 to 3 times as fast"
+GAIN = "Compiled, a step is typically 2 to 8 times as fast"
 RUN_STATE = ("progress", "run_driver", TRAINER)
 """What a graph may not read, since it changes from one update to the next."""
 OF_THE_RUN = ("run_dir", "left_off", "rollout_size")
@@ -45,8 +42,9 @@ def compilation_for(
         model.progress,
         was_asked_for=not is_automatic,
         run_state=RUN_STATE,
-        unread=(*OF_THE_RUN, *_unread_by_ours(model) * is_all_ours(model)),
+        unread=(*OF_THE_RUN, *_unread_by_ours(model) * (not model.has_users_code())),
         first_step=(learning_starts + EAGER_UPDATES / updates_per_step) * is_automatic,
+        is_long=not is_automatic or updates >= UPDATES_TO_REPAY_INDUCTOR,
     )
     if model.run_driver is not None:
         model.run_driver.cleanup.callback(compilation.close)
@@ -70,41 +68,27 @@ def _most_steps(model: Algorithm) -> int:
 def _by_default(model: Algorithm, updates: float) -> bool:
     if (trainer := trainer_of(model)) and is_dry_run(trainer):
         return False
-    progress, missing = model.progress, backends.missing_compiler()
+    progress, missing = model.progress, compiler.find_compiler() is None
     # Convolutions take the time there, and are the same calls either way.
     repays = updates >= UPDATES_TO_REPAY and "images" not in model.spaces.needs()
     if progress.compiles is None:
-        progress.compiles = repays and not missing and is_all_ours(model)
+        # A graph keeps only tensor operations, and would leave out a user's side effects.
+        progress.compiles = repays and not (missing or model.has_users_code())
     if progress.compiles and missing:
         say(
-            f"This run was compiled so far, but {missing} was not found. It goes on eagerly, and "
+            f"This run was compiled so far, but {compiler.why_none()} It goes on eagerly, and "
             "will differ by rounding from one that was never stopped."
         )
     elif repays and missing:
-        say(f"The update runs eagerly, because {missing} was not found. {GAIN}.")
+        say(f"The update runs eagerly, because {compiler.why_none()} {GAIN}.")
     elif repays and not progress.compiles:
-        why = "as it was before" if is_all_ours(model) else "because it has code of your own"
+        why = "because it has code of your own" if model.has_users_code() else "as it was before"
         say(f"This run is eager, {why}. {GAIN}: try compile true.")
     return progress.compiles and not missing
 
 
 def _by_default_on_cuda(model: Algorithm) -> bool:
     """Capturing takes only seconds, so a run of any length repays it."""
-    if not (is_safe := is_all_ours(model)):
+    if not (is_safe := not model.has_users_code()):
         say("This run is eager, because it has code of your own. For CUDA graphs try compile true.")
     return is_safe
-
-
-def is_all_ours(model: Algorithm) -> bool:
-    """Whether none of the user's code runs in the model.
-
-    A graph would keep only its tensor operations, and leave out such things as appending to a list.
-    """
-    return all(map(_is_ours, model.modules())) and not model.hparams.get("encoder")
-
-
-def _is_ours(module: nn.Module) -> bool:
-    cls = type(module)
-    has_new_method = any(callable(getattr(cls, name, None)) for name in vars(module))
-    is_changed = has_new_method or is_hooked(module) or is_parametrized(module)
-    return cls.__module__.partition(".")[0] in ("lit_rl", "torch") and not is_changed

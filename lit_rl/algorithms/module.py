@@ -154,6 +154,9 @@ class LearningModule(LightningModule, metaclass=FinishesBuilding):
     def changed_tasks(self) -> list[str]:
         return []
 
+    def has_users_code(self) -> bool:
+        return True
+
     def stuck_for(self) -> float:
         return 0.0
 

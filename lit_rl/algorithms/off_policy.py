@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
+from lit_rl.algorithms.acting import Actors, CompiledExploration
 from lit_rl.algorithms.base import Algorithm
-from lit_rl.algorithms.compiling import compilation_for, is_all_ours
+from lit_rl.algorithms.compiling import compilation_for
 from lit_rl.algorithms.module import Metrics
 from lit_rl.algorithms.rehearsal import require_room_for_replay_update
 from lit_rl.algorithms.vitals import ROWS, Vitals
@@ -21,9 +22,12 @@ from lit_rl.envs.diagnose.facts import Facts
 from lit_rl.envs.goals.relabelling import Goals
 from lit_rl.envs.goals.trial import info_that_rewards_need
 from lit_rl.envs.task import Task
-from lit_rl.experience.collector import Collector, Policy
+from lit_rl.experience.actor import Policy
+from lit_rl.experience.collector import Collector
 from lit_rl.experience.demonstrations import WithDemonstrations, read_demonstrations, refuse_beside
+from lit_rl.experience.explorer import Explorer
 from lit_rl.experience.replay.hindsight import Hindsight
+from lit_rl.experience.replay.n_step import as_input
 from lit_rl.experience.replay.on_device import DeviceSampler, fits_on
 from lit_rl.experience.replay.priorities import Priorities, Proportional, Uniform
 from lit_rl.experience.replay.recency import WholeReplay, Window
@@ -31,7 +35,7 @@ from lit_rl.experience.replay.sampler import BatchSource, Sampler
 from lit_rl.experience.replay.storage import Layout, Replay
 from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.experience.replay_experience import ReplayExperience
-from lit_rl.graphs.capture import CapturedPolicy, CapturedUpdate
+from lit_rl.graphs.capture import CapturedUpdate
 from lit_rl.networks.memory import History
 from lit_rl.networks.normalizer import RunningNormalizer
 from lit_rl.networks.reward_scale import RewardScale
@@ -53,7 +57,6 @@ class OffPolicy(Algorithm):
 
     stores_memory = False
     """Whether batches bring the memory that the policy had when it acted."""
-    _traced_level: torch.Tensor | None = None
     _settings: OffPolicySettings
 
     @takes(OffPolicySettings)
@@ -65,6 +68,7 @@ class OffPolicy(Algorithm):
         self.updates_per_step = settings.updates_per_step
         self.train_freq = settings.train_freq
         self.n_step = settings.n_step
+        self.overlap = settings.overlap
         self.prioritized = turned_on(settings.prioritized)
         self.her = turned_on(settings.her)
         self.goals = Goals(self.spaces) if self.her else None
@@ -107,12 +111,16 @@ class OffPolicy(Algorithm):
         if compilation := compilation_for(
             self, self._optimizers, self._settings.compile, *schedule
         ):
-            self._captured_update = CapturedUpdate(self.update, compilation)
-            if is_all_ours(self):
-                explore = CapturedPolicy(
-                    explore, self._explore_at, self._scheduled_level, compilation
-                )
+            self._captured_update = CapturedUpdate(
+                self._update_from_raw, compilation, self._on_device
+            )
+            if not self.has_users_code():
+                explore = CompiledExploration(self, compilation)
+        own_seed = ranks.own_seed(self.seed)
+        ahead = Explorer(collector, self.exploration_policy, Actors(self, compilation), own_seed)
         source = self.make_batch_source(replay, generator_for(seed, "sampling"))
+        if compilation and type(source) is Sampler and not (self.her or self.demonstrations):
+            source.gives_arrays = not self.has_users_code()
         if self.demonstrations:
             origin, task = str(self.demonstrations.source), cast(Facts, self.environments.facts)
             refuse_beside(task.normalizers)
@@ -126,7 +134,9 @@ class OffPolicy(Algorithm):
             source = WithDemonstrations(source, sampler)
         return ReplayExperience(
             collector=collector,
-            policy=partial(self._collection_policy, explore, ranks.own_seed(self.seed)),
+            policy=partial(self._collection_policy, explore, own_seed),
+            observe=self._observe if self.normalize_obs else None,
+            explorer=ahead if self.overlap else None,
             store=replay,
             source=source,
             progress=self.progress,
@@ -187,30 +197,16 @@ class OffPolicy(Algorithm):
     def make_window(self) -> Window:
         return WholeReplay()
 
-    def _scheduled_level(self) -> float:
-        """How much to explore by now, where that follows the run's progress."""
-        return 0.0
-
-    def _exploration_level(self) -> float | torch.Tensor:
-        """A graph may not read the progress, so it gets the schedule's value as an input."""
-        return self._scheduled_level() if self._traced_level is None else self._traced_level
-
-    def _explore_at(self, obs: Any, memory: torch.Tensor, level: torch.Tensor) -> Any:
-        self._traced_level = level
-        try:
-            return self(obs, memory, True)
-        finally:
-            del self._traced_level
+    def _observe(self, obs: Any) -> None:
+        assert isinstance(self.normalizer, RunningNormalizer)
+        vector = vector_of(obs)
+        if self.goals:  # either may stand in the other's place, so both are scaled alike
+            vector = np.concatenate([vector, self.goals.swapped(vector)])
+        self.normalizer.observe(send(vector, self.device))
 
     def _collection_policy(
         self, explore: Policy, seed: int, obs: Any, memory: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.normalize_obs:
-            assert isinstance(self.normalizer, RunningNormalizer)
-            vector = vector_of(obs)
-            if self.goals:  # either may stand in the other's place, so both are scaled alike
-                vector = np.concatenate([vector, self.goals.swapped(vector)])
-            self.normalizer.observe(send(vector, self.device))
         steps = self.progress.steps
         if steps >= self.learning_starts or self.init_from:
             return explore(obs, memory)
@@ -221,8 +217,7 @@ class OffPolicy(Algorithm):
 
     def prepare(self, batch: Any) -> Any:
         """Move a batch to the device, and normalise it by today's statistics."""
-        if self.device.type != "cpu":
-            batch = tree_map_only(torch.Tensor, lambda part: send(part, self.device), batch)
+        batch = self._on_device(batch)
         if self.normalize_obs:
             names = [name for name in ("obs", "next_obs") if name in batch._fields]
             batch = batch._replace(
@@ -231,6 +226,16 @@ class OffPolicy(Algorithm):
         if self.reward_scale is not None and "reward" in batch._fields:
             batch = batch._replace(reward=self.reward_scale(batch.reward))
         return batch
+
+    def _on_device(self, batch: Any) -> Any:
+        if type(batch.action) is np.ndarray:
+            batch = type(batch)._make(map(as_input, batch))
+        if batch.action.device == self.device:
+            return batch
+        return tree_map_only(torch.Tensor, lambda part: send(part, self.device), batch)
+
+    def _update_from_raw(self, batch: Any, **options: Any) -> Metrics:
+        return self.update(self.prepare(batch), **options)
 
     def _normalised(self, obs: Any) -> Any:
         if isinstance(obs, History):
@@ -242,13 +247,14 @@ class OffPolicy(Algorithm):
         return cast(ReplayExperience, cast(Fit, self.run_driver).run.experience).source
 
     def learn(self, batch: Transitions) -> Mapping[str, torch.Tensor | float]:
-        update: Any = self._captured_update or self.update
-        metrics = update(batch := self.prepare(batch), **self.update_options())
+        update: Any = self._captured_update or self._update_from_raw
+        metrics = update(batch, **self.update_options())
         if (td_error := metrics.pop("td_error", None)) is not None:
             self.batch_source.report(td_error)
         elif self.prioritized:
             raise UserError(f"prioritized needs {type(self).__name__}.update to return td_error.")
         if self.progress.updates % UPDATES_BETWEEN_CHECKS == 0 and self._vitals:
-            obs = batch.obs.newest() if isinstance(batch.obs, History) else batch.obs
+            obs = self._on_device(batch).obs
+            obs = self.normalizer(obs.newest() if isinstance(obs, History) else obs)
             return {**metrics, **self._vitals.check(each(lambda rows: rows[:ROWS], obs))}
         return metrics

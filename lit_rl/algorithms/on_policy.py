@@ -5,25 +5,25 @@ import math
 import operator
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lit_rl.algorithms.acting import Actors
 from lit_rl.algorithms.base import Algorithm
+from lit_rl.algorithms.compiling import compilation_for
 from lit_rl.algorithms.vitals import ROWS, Vitals
 from lit_rl.envs.batch.vector_batch import VectorBatch
 from lit_rl.experience.collector import Collector
-from lit_rl.experience.recording import Recording, record
+from lit_rl.experience.explorer import Explorer
 from lit_rl.experience.rollout_size import FixedRolloutSize, RolloutSize
 from lit_rl.experience.rollouts import Rollout, RolloutExperience, rows_per_piece
 from lit_rl.functional.advantages import generalized_advantages
-from lit_rl.graphs.python_state import tensors_only
+from lit_rl.graphs.agreement import undone
+from lit_rl.graphs.capture import CapturedUpdate
 from lit_rl.networks.default_encoder import Camera
-from lit_rl.networks.modes import EvalMode
 from lit_rl.networks.normalizer import CLIP, RunningNormalizer
 from lit_rl.networks.stochastic_actors import (
     CategoricalActor,
@@ -136,29 +136,32 @@ class OnPolicy(Algorithm):
     def make_rollout_size(self) -> RolloutSize:
         return FixedRolloutSize(self.batch_size)
 
-    def record_policy(self, obs: Any, memory: np.ndarray) -> Recording:
-        """How this model explores now, in a form that any process can play."""
-        model = self if self.device.type == "cpu" else copy.deepcopy(self).cpu()
-        example = (each(lambda rows: torch.tensor(rows[:1]), part) for part in (obs, memory))
-        with EvalMode(model), tensors_only(model):
-            return record(partial(model, explore=True), *example)
+    def compile_step(self, step: Callable[..., Any], ranks: Ranks) -> None:
+        """Offer the step on a minibatch for compiling. Call it before ``make_experience``."""
+        updates_per_step = self.epochs / self.rows_per_step() / ranks.size
+        asked = self._settings.compile
+        asked = asked if self.device.type == "cpu" else bool(asked)  # on a GPU, only if asked
+        if compilation := compilation_for(self, self._optimizers, asked, updates_per_step):
+            self._captured_update = CapturedUpdate(step, compilation)
 
     def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> RolloutExperience:
         self.rollout_size, self._vitals = self.make_rollout_size(), Vitals(self)
-        # A large batch, or convolutions, suit torch better than a recording's NumPy.
+        # A large batch, or convolutions, suit torch better than one environment at a time.
         has_cameras = any(isinstance(part, Camera) for part in self.modules())
-        return RolloutExperience(
-            collector=collector,
-            policy=self.exploration_policy,
-            record_policy=self.record_policy,
-            noise_lasts=self.gsde.resample_every if self.gsde else 1,
-            rollout_size=self.rollout_size,
-            progress=self.progress,
+        acts_here = isinstance(collector.envs, VectorBatch) or (has_cameras and not self.overlap)
+        explorer = Explorer(
+            collector,
+            self.exploration_policy,
+            None if acts_here else Actors(self, None),
             seed=ranks.own_seed(self.seed),  # unlike the environments', the same on a resume
-            gamma=self.gamma,
-            num_ranks=ranks.size,
-            can_record=not (isinstance(collector.envs, VectorBatch) or has_cameras),
+            noise_lasts=self.gsde.resample_every if self.gsde else 1,
         )
+        copy_weights = self._copy_weights if self.overlap else None
+        sizes = self.rollout_size, self.progress, self.gamma, ranks.size
+        return RolloutExperience(explorer, *sizes, copy_weights)
+
+    def _copy_weights(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self.state_dict().items()}
 
     def learn(self, batch: Rollout) -> dict[str, Tensor | float]:
         began = time.perf_counter()
@@ -216,10 +219,11 @@ class OnPolicy(Algorithm):
         obs, finals, ends = rollout.obs, rollout.final_obs, rollout.ends
         if self.normalize_obs and rows_per_piece(obs) >= len(ends):  # a copy costs little
             obs, finals = (each(torch.clone, part) for part in (obs, finals))
-        value, log_prob = torch.empty_like(rollout.reward), torch.empty_like(rollout.reward)
+        value, log_prob = torch.empty_like(rollout.reward), self._earlier_log_probs(rollout)
         for rows, inputs in self._pieces(obs, rollout.memory):
             value[rows] = self.value(inputs)
-            log_prob[rows] = self.actor(inputs).log_prob(rollout.action[rows])
+            if not rollout.acted_with:
+                log_prob[rows] = self.actor(inputs).log_prob(rollout.action[rows])
         next_value, last = value.roll(-1, 0), self._pieces(finals, rollout.next_memory[ends])
         next_value[ends] = torch.cat([self.value(inputs) for _, inputs in last])
         advantage = generalized_advantages(
@@ -234,6 +238,16 @@ class OnPolicy(Algorithm):
         columns = (obs, rollout.action, log_prob, advantage, value + advantage)
         return Samples._make(each(lambda part: part.flatten(0, 1), column) for column in columns)
 
+    def _earlier_log_probs(self, rollout: Rollout) -> Tensor:
+        """Under the weights and statistics that acted, if those are not today's. Else empty."""
+        log_prob = torch.empty_like(rollout.reward)
+        if rollout.acted_with:
+            with undone(list(self.state_dict().values())):
+                self.load_state_dict(rollout.acted_with)
+                for rows, inputs in self._pieces(each(torch.clone, rollout.obs), rollout.memory):
+                    log_prob[rows] = self.actor(inputs).log_prob(rollout.action[rows])
+        return log_prob
+
     def inputs_for(self, obs: Any, memory: Tensor) -> Any:
         """What the actor and the critic take."""
         return obs
@@ -243,6 +257,6 @@ def rows_of(batch: Samples, rows: Tensor) -> Samples:
     return Samples._make(each(lambda values: values.index_select(0, rows), part) for part in batch)
 
 
-def averaged(rows: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+def averaged(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The mean of each metric over some minibatches."""
-    return {name: torch.stack([row[name] for row in rows]).mean() for name in rows[0]}
+    return {name: sum(row[name] for row in rows) / len(rows) for name in rows[0]}

@@ -15,7 +15,7 @@ COMMANDS = {
     "check": "Try an environment, and say what to know before training on it.",
     "sweep": "Train configs over seeds and a grid of overrides.",
     "report": "Compare the runs under some folders, in one page.",
-    "export": "Write a checkpoint's policy as ONNX.",
+    "export": "Write a checkpoint's policy as ONNX, or as C.",
 }
 
 

@@ -1,4 +1,4 @@
-"""``export``: a checkpoint's policy as ONNX."""
+"""``export``: a checkpoint's policy as ONNX, or as C."""
 
 import argparse
 from functools import partial
@@ -24,14 +24,14 @@ def main(args: list[str]) -> None:
         "--ckpt_path", type=Path, required=True, metavar="FILE", help="Any checkpoint of a run."
     )
     parser.add_argument(
-        "--out", type=Path, required=True, metavar="FILE", help="The file to write: policy.onnx."
+        "--out", type=Path, required=True, metavar="FILE", help="policy.onnx, or policy.c."
     )
     options, flags = parser.parse_known_args(args)
     path, out = options.ckpt_path.expanduser(), options.out.expanduser()
 
     from lit_rl.cli.saved_settings import SavedSettings  # --help needs no torch
     from lit_rl.experiments.export.normalization import needs_environment
-    from lit_rl.experiments.export.onnx_file import export_policy, refuse_name
+    from lit_rl.experiments.export.writing import export_policy, refuse_name
 
     refuse_name(path, out)
     saved = SavedSettings(path, ["export", *args], partial(gives_whole, flags))

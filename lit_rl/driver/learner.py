@@ -73,6 +73,9 @@ class Learner(Protocol):
     def changed_tasks(self) -> list[str]:
         """Of env and eval_env, those that no longer play as they did in the run so far."""
 
+    def has_users_code(self) -> bool:
+        """Whether its own code may look at the Trainer, or change the model, during a round."""
+
     def stuck_for(self) -> float:
         """Seconds for which an environment seems to have hung. Another thread asks."""
 

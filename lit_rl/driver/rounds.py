@@ -32,7 +32,8 @@ class Rounds:
 
     def collect(self) -> Round:
         """Step the environments, and set the learning rates for the updates that follow."""
-        progress, done = self.learner.progress, self._fraction_of_decay()
+        progress, lr_decay = self.learner.progress, self.learner.lr_decay
+        taken_off = lr_decay and lr_decay * self._fraction_of_decay()
         try:
             round = self.run.experience.next_round()
         except Exception as error:
@@ -45,7 +46,7 @@ class Rounds:
             progress.count_episodes([episode.length for episode in episodes])
             self.run.statistics.add_episodes(episodes)
         # Not in learn, so that a callback which comes between sees the rate that is used.
-        self.optimizers.decay(1 - self.learner.lr_decay * done)
+        self.optimizers.decay(1 - taken_off)
         return round
 
     def learn(self, round: Round) -> None:

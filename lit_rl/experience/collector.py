@@ -9,21 +9,14 @@ import numpy as np
 
 from lit_rl.envs.batch.episodes import Episode
 from lit_rl.envs.batch.protocol import BatchFeedback, EnvBatch
+from lit_rl.experience.actor import Actor, Policy
+from lit_rl.experience.ahead import Ahead, Place, Played
 from lit_rl.experience.backlog import Backlog
-from lit_rl.experience.playback import Playback
-from lit_rl.experience.recording import Recording
 from lit_rl.experience.replay.transitions import TimeStep
 from lit_rl.experience.statistics import diverged
 from lit_rl.support.messages import SayOnce
-from lit_rl.support.named_arrays import concatenate, each, put
+from lit_rl.support.named_arrays import concatenate, stack
 from lit_rl.support.seeding import generator_for
-
-Policy = Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From observations and memory to actions and the next memory, all [env, ...]."""
-Played = tuple[TimeStep, list[list[Episode]]]
-"""Arrays [time, env, ...], and the episodes that ended at each time."""
-Place = tuple[np.ndarray, np.ndarray]
-"""A collector's memory, and which of its environments are at an episode's start."""
 
 BACKLOG_DEPTH = 32
 
@@ -42,6 +35,7 @@ class Collector:
         self.memory = np.zeros((len(envs.indices), memory_size), np.float32)
         self.at_episode_start = np.ones(len(envs.indices), bool)
         self.backlog = Backlog(BACKLOG_DEPTH, len(envs.indices))
+        self.ahead = Ahead()
         self._chosen: tuple[np.ndarray, np.ndarray] | None = None
         """Actions and the next memory, until the environments have taken them."""
         self._is_rewound = False
@@ -72,8 +66,10 @@ class Collector:
         result, self._chosen = self.envs.step(action, steps_before, marks), None
         self.obs, self.at_episode_start = result.obs, result.done
         self.memory = forget(next_memory, result.done, result.terminated)
-        outcome = (result.reward, result.terminated, result.done, result.next_obs)
-        return TimeStep(obs, action, *outcome, memory, next_memory), result
+        next_obs, _, reward, terminated, done, *_ = result
+        return TimeStep(
+            obs, action, reward, terminated, done, next_obs, memory, next_memory
+        ), result
 
     def _fill(self, backlog: Backlog, count: int, policy: Policy, steps: int) -> list[Episode]:
         episodes = []
@@ -84,29 +80,31 @@ class Collector:
         return episodes
 
     def play(self, policy: Policy, length: int, steps_before: int) -> Played:
-        stride, rows = self.envs.num_envs, None
+        stride = self.envs.num_envs
         if self.envs.spends_steps_on_resets:  # what is left over would be stale by the next one
             episodes = self._fill(backlog := Backlog(length, stride), length, policy, steps_before)
             return backlog.rows, [episodes]
-        ended = []
+        steps, ended = [], []
         for time in range(length):
             time_step, feedback = self.advance(policy, steps_before + time * stride)
-            rows = rows or TimeStep._make(each(partial(_room, length), one) for one in time_step)
-            for column, part in zip(rows, time_step, strict=True):
-                put(column, time, part)
+            steps.append(time_step)
             ended.append(feedback.episodes)
-        assert rows is not None
-        return rows, ended
+        return TimeStep._make(map(stack, zip(*steps, strict=True))), ended
 
-    def play_recording(
-        self, recording: Recording, noise_lasts: int, seed: int, length: int, steps_before: int
-    ) -> Played:
-        """Each process plays its own environments to the end, and answers once."""
-        request = (recording, noise_lasts, seed, length, steps_before, self.memory)
-        steps, episodes, obs, memory = zip(*self.envs.map(_play_share, *request), strict=True)
+    def start_playing(self, actor: Actor, *request: Any) -> Callable[[], Played]:
+        """Each process plays its own environments to the end, and answers once.
+
+        ``request`` is as ``_play_share`` takes it. Returns a function that waits for the steps.
+        """
+        return partial(
+            self._join_shares, self.envs.start(_play_share, actor, self.memory, *request)
+        )
+
+    def _join_shares(self, wait: Callable[[], list[Any]]) -> Played:
+        steps, episodes, obs, memory = zip(*wait(), strict=True)
         joined = TimeStep._make(concatenate(parts, 1) for parts in zip(*steps, strict=True))
         self.obs, self.memory = concatenate(obs), concatenate(memory)
-        self.at_episode_start = joined.done[-1]
+        self.at_episode_start = joined.done[-1].copy()
         return joined, [list(chain(*parts)) for parts in zip(*episodes, strict=True)]
 
     def mark(self) -> Place:
@@ -117,19 +115,25 @@ class Collector:
     def rewind(self, place: Place | None = None) -> bool:
         """If an environment has failed, make the state that of a place, or of before that step."""
         self._is_rewound = self.envs.has_failed()
-        if place is not None:
+        if place := self.ahead.place if self.ahead.error else place:
             (self.memory, self.at_episode_start), self._chosen = place, None
         return self._is_rewound
 
     def restart(self, envs: list[int]) -> None:
         """Take note that these environments have begun new episodes out of turn."""
+        self.ahead.settle()
+        self.ahead.cut(envs)
         self.at_episode_start, self.memory = self.at_episode_start.copy(), self.memory.copy()
         self.at_episode_start[envs], self.memory[envs] = True, 0
         self.backlog.cut(self.at_episode_start)
         self.obs, self._chosen = self.envs.observe(), None if envs else self._chosen
 
     def state_dict(self) -> dict[str, Any]:
+        self.ahead.settle()
+        if self.ahead.error and not self.rewind():
+            raise self.ahead.error
         return {
+            "ahead": self.ahead.state_dict(),
             "envs": self.envs.state_dict(at_mark=self._is_rewound),
             "memory": self.memory.copy(),
             "at_episode_start": self.at_episode_start.copy(),
@@ -142,6 +146,7 @@ class Collector:
         self.at_episode_start = state["at_episode_start"]
         if state["memory"].shape == self.memory.shape:
             self.memory, self._chosen = state["memory"], state["chosen"]
+        self.ahead.load_state_dict(state["ahead"])
         self.backlog.load_state_dict(state["backlog"])
         if restarted := self.envs.load_state_dict(state["envs"]):
             self._say_once(
@@ -152,22 +157,21 @@ class Collector:
         return restarted
 
 
-def _room(length: int, row: np.ndarray) -> np.ndarray:
-    return np.empty((length, *row.shape), row.dtype)
-
-
 def _play_share(
     envs: EnvBatch,
-    recording: Recording,
+    actor: Actor,
+    memory: np.ndarray,
     noise_lasts: int,
     seed: int,
     length: int,
     steps_before: int,
-    memory: np.ndarray,
+    marks: bool,
 ) -> tuple[TimeStep, list[list[Episode]], Any, np.ndarray]:
     """An environment's noise follows from its index and the step, so it has no state to save."""
+    if marks:
+        envs.mark()
     generators = [generator_for(seed, "exploration", steps_before, i) for i in envs.indices]
     collector = Collector(envs, 0)
     collector.obs, collector.memory = envs.observe(), memory[envs.indices]
-    policy = Playback(recording, generators, length, noise_lasts)
+    policy = actor.seeded_policy(generators, length, noise_lasts)
     return *collector.play(policy, length, steps_before), collector.obs, collector.memory

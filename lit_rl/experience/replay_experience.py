@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from lit_rl.envs.batch.episodes import Episode
-from lit_rl.experience.collector import Collector, Policy
+from lit_rl.experience.actor import Policy
+from lit_rl.experience.collector import Collector
+from lit_rl.experience.explorer import Explorer
 from lit_rl.experience.replay.sampler import BatchSource
 from lit_rl.experience.replay.storage import Replay
+from lit_rl.experience.replay.transitions import TimeStep
 from lit_rl.experience.stream import Experience, Round
 from lit_rl.storage.progress import Progress
+from lit_rl.support.named_arrays import each
 
 
 @dataclass
@@ -26,6 +31,10 @@ class ReplayExperience(Experience):
     updates_per_step: float
     num_ranks: int = 1
     gamma: float = 1.0
+    explorer: Explorer | None = None
+    """With ``overlap``: it collects each round ahead, once updates have begun."""
+    observe: Callable[[Any], None] | None = None
+    """Gets the observations that are acted on."""
     observe_returns: Callable[[np.ndarray], None] | None = None
     """Gets each environment's discounted return so far, at every step."""
     is_over: Callable[[], bool] = bool
@@ -50,22 +59,14 @@ class ReplayExperience(Experience):
     def next_round(self) -> Round:
         stride = self.store.num_envs * self.num_ranks
         self.progress.steps += self._steps_taken * stride
+        if self.collector.ahead:
+            self._store_those_taken_ahead()
         while self._steps_taken < self.train_freq:
-            time_step, ended = self.collector.step(self.policy, self.progress.steps)
-            self.store.add(time_step)
-            if self.observe_returns is not None:
-                self._returns = np.float32(self.gamma) * self._returns + time_step.reward
-                self.observe_returns(self._returns)
-                self._returns[time_step.done] = 0
-            self.progress.steps += stride
-            self._steps_taken += 1
-            self._episodes += ended
-        taken, episodes, self._steps_taken, self._episodes = (
-            self._steps_taken,
-            self._episodes,
-            0,
-            [],
-        )
+            self._store(*self.collector.step(self._act, self.progress.steps))
+        if self.explorer and self.progress.steps >= self.learning_starts:
+            self.explorer.start_ahead(self.train_freq, self.progress.steps)
+        taken, episodes = self._steps_taken, self._episodes
+        self._steps_taken, self._episodes = 0, []
         # Counted in the replay, so that one being refilled warms up again.
         earning = min(taken * stride, self.store.count * self.num_ranks - self.learning_starts)
         self.owed += max(earning, 0) * self.updates_per_step
@@ -73,6 +74,29 @@ class ReplayExperience(Experience):
         updates = self.source.release(int(self.owed + 1e-6), taken, has_ended)
         self.owed -= updates
         return Round(taken * stride, episodes, self.source.batches(updates))
+
+    def _act(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.observe is not None:
+            self.observe(obs)
+        return self.policy(obs, memory)
+
+    def _store(self, time_step: TimeStep, ended: list[Episode]) -> None:
+        self.store.add(time_step)
+        if self.observe_returns is not None:
+            self._returns = np.float32(self.gamma) * self._returns + time_step.reward
+            self.observe_returns(self._returns)
+            self._returns[time_step.done] = 0
+        self.progress.steps += self.store.num_envs * self.num_ranks
+        self._steps_taken += 1
+        self._episodes += ended
+
+    def _store_those_taken_ahead(self) -> None:
+        steps, ended = self.collector.ahead.take()
+        for time, episodes in enumerate(ended):
+            time_step = TimeStep._make(each(itemgetter(time), part) for part in steps)
+            if self.observe is not None:
+                self.observe(time_step.obs)
+            self._store(time_step, episodes)
 
     def rewind(self) -> bool:
         """The round's steps so far stay in the replay, but count only once it is complete."""
@@ -82,6 +106,8 @@ class ReplayExperience(Experience):
 
     def restart(self, envs: list[int]) -> None:
         self.collector.restart(envs)
+        if self.collector.ahead:  # the episodes end among those steps
+            return
         all_stored = self.collector.backlog.counts == 0
         for env in (self.collector.at_episode_start & all_stored).nonzero()[0]:
             self.store.end_episode(int(env))

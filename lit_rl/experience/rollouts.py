@@ -3,9 +3,10 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,21 +14,15 @@ import torch
 from torch import Tensor
 
 from lit_rl.envs.batch.episodes import Episode
-from lit_rl.experience.collector import Collector, Played, Policy
-from lit_rl.experience.recording import Recording
+from lit_rl.experience.ahead import Played
+from lit_rl.experience.explorer import Explorer
 from lit_rl.experience.replay.transitions import TimeStep
 from lit_rl.experience.rollout_size import RolloutSize
 from lit_rl.experience.stream import Experience, Round
 from lit_rl.functional.advantages import running_returns
 from lit_rl.storage.progress import Progress
-from lit_rl.support.messages import first_line, say
 from lit_rl.support.named_arrays import arrays_of, concatenate, each, put
-from lit_rl.support.seeding import (
-    draw_seed,
-    generator_for,
-    global_states,
-    restore_global_states,
-)
+from lit_rl.support.seeding import global_states, restore_global_states
 
 PIECE_BYTES = 32 * 2**20
 """Larger rollouts are collected and valued in pieces, so that they are never held twice."""
@@ -50,6 +45,8 @@ class Rollout(NamedTuple):
     """The discounted sum of the episode's rewards so far."""
     episodes: list[Episode]
     seconds: float
+    acted_with: Mapping[str, Tensor] = MappingProxyType({})
+    """The model's tensors when it acted, if they have changed since."""
 
     @property
     def ends(self) -> Tensor:
@@ -64,8 +61,8 @@ class Rollout(NamedTuple):
         return following
 
     def to(self, device: torch.device) -> "Rollout":
-        moved = [each(lambda tensor: tensor.to(device), part) for part in self[:-2]]
-        return Rollout._make([*moved, *self[-2:]])
+        moved = [each(lambda tensor: tensor.to(device), part) for part in self[:-3]]
+        return Rollout._make([*moved, *self[-3:]])
 
 
 def rows_per_piece(obs: Any) -> int:
@@ -75,18 +72,18 @@ def rows_per_piece(obs: Any) -> int:
 
 @dataclass
 class RolloutExperience(Experience):
-    collector: Collector
-    policy: Policy
-    record_policy: Callable[[Any, np.ndarray], Recording]
-    """The same policy as it is now, from an example of its inputs."""
-    noise_lasts: int
+    explorer: Explorer
     rollout_size: RolloutSize
     progress: Progress
-    seed: int
     gamma: float
     num_ranks: int = 1
-    can_record: bool = True
+    copy_weights: Callable[[], dict[str, Tensor]] | None = None
+    """With ``overlap``: it gives the weights that collect the next rollout."""
     running_return: Tensor = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.collector = self.explorer.collector
+        self._acted_with: dict[str, Tensor] = {}
 
     @property
     def steps_per_round(self) -> int:
@@ -104,16 +101,22 @@ class RolloutExperience(Experience):
         self.running_return = torch.zeros(len(self.collector.memory))
 
     def next_round(self) -> Round:
-        began, steps = time.perf_counter(), self.steps_per_round
-        self._start = self.collector.mark(), global_states()
-        arrays, ended = self._play_in_pieces()
+        began, acted_with = time.perf_counter(), self._acted_with if self.collector.ahead else {}
+        self._start = None if self.collector.ahead else self.collector.mark(), global_states()
+        arrays, ended = self._take_ahead() if self.collector.ahead else self._play_in_pieces()
+        steps = arrays.done.size * self.num_ranks
         played = TimeStep._make(each(torch.from_numpy, part) for part in arrays)
         reward, done = torch.as_tensor(played.reward), torch.as_tensor(played.done)
         returns = running_returns(reward, done, self.running_return, self.gamma)
         self.running_return = torch.where(done[-1], 0.0, returns[-1])
         self.progress.steps += steps
         episodes = list(itertools.chain.from_iterable(ended))
-        rollout = Rollout._make([*played, returns, episodes, time.perf_counter() - began])
+        rollout = Rollout._make(
+            [*played, returns, episodes, time.perf_counter() - began, acted_with]
+        )
+        if self.copy_weights:
+            self._acted_with = self.copy_weights()
+            self.explorer.start_ahead(self._length, self.progress.steps)
         return Round(steps, episodes, [rollout])
 
     def rewind(self) -> bool:
@@ -124,7 +127,12 @@ class RolloutExperience(Experience):
 
     def restart(self, envs: list[int]) -> None:
         self.collector.restart(envs)
-        self.running_return[envs] = 0
+        if not self.collector.ahead:  # else the episodes end among those steps
+            self.running_return[envs] = 0
+
+    def _take_ahead(self) -> Played:
+        steps, ended = self.collector.ahead.take()
+        return steps._replace(next_obs=_final_observations(steps, is_last=True)), ended
 
     def _play_in_pieces(self) -> Played:
         """With only the final observations for ``next_obs``."""
@@ -135,10 +143,9 @@ class RolloutExperience(Experience):
         ended: list[list[Episode]] = []
         for start in range(0, length, most):
             rows = slice(start, min(start + most, length))
-            piece, episodes = self._play(rows.stop - start, self.progress.steps + start * envs)
-            ends = piece.done.copy()
-            ends[-1] |= rows.stop == length
-            finals.append(each(lambda values, ends=ends: values[ends], piece.next_obs))
+            steps_before = self.progress.steps + start * envs
+            piece, episodes = self.explorer.start(rows.stop - start, steps_before)()
+            finals.append(_final_observations(piece, is_last=rows.stop == length))
             piece, ended = piece._replace(next_obs=piece.done), ended + episodes
             if most >= length:
                 whole = piece
@@ -148,45 +155,25 @@ class RolloutExperience(Experience):
                 put(column, rows, part)
         return whole._replace(next_obs=concatenate(finals)), ended
 
-    def _play(self, length: int, steps_before: int) -> Played:
-        collector, span = self.collector, (length, steps_before)
-        if self.can_record:
-            try:
-                recording = self.record_policy(collector.obs, collector.memory)
-            except Exception as error:  # a real mistake shows again when the policy is called
-                self.can_record = False
-                say(
-                    "The policy acts in the main process, step by step, because it cannot be "
-                    f"recorded ({first_line(error)})."
-                )
-            else:
-                return collector.play_recording(recording, self.noise_lasts, self.seed, *span)
-        policy = self.policy if self.noise_lasts == 1 else self._with_lasting_noise(steps_before)
-        return collector.play(policy, *span)
-
-    def _with_lasting_noise(self, steps: int) -> Policy:
-        calls = itertools.count()
-
-        def policy(obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            seeds = generator_for(self.seed, "exploration", steps, next(calls) // self.noise_lasts)
-            gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-            with torch.random.fork_rng(gpus):  # by default it would start every GPU
-                torch.manual_seed(draw_seed(seeds))
-                return self.policy(obs, memory)
-
-        return policy
-
     def state_dict(self) -> dict[str, Any]:
         return {
             "collector": self.collector.state_dict(),
             "running_return": self.running_return.clone(),
             "pace": self.rollout_size.state_dict(),
+            "acted_with": self._acted_with,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.running_return = state["running_return"].cpu()
+        self.running_return, self._acted_with = state["running_return"].cpu(), state["acted_with"]
         self.restart(self.collector.load_state_dict(state["collector"]))
         self.rollout_size.load_state_dict(state["pace"])
+
+
+def _final_observations(steps: TimeStep, is_last: bool) -> Any:
+    """Where an episode ends, and at the last step if these steps end the rollout."""
+    ends = steps.done.copy()
+    ends[-1] |= is_last
+    return each(lambda values: values[ends], steps.next_obs)
 
 
 def _room(length: int, piece: np.ndarray) -> np.ndarray:

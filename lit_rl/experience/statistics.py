@@ -37,7 +37,8 @@ class TrainingStatistics:
         self.episodes: list[Episode] = []
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._tensors: dict[str, list[Tensor]] = defaultdict(list)
-        self._sums: dict[str, tuple[float, int]] = {}
+        self._totals: dict[str, float] = defaultdict(float)
+        self._counts: dict[str, int] = defaultdict(int)
         self.say_once = SayOnce()
         self.latest: dict[str, float] = {}
         """The newest value of each metric of episodes."""
@@ -48,7 +49,10 @@ class TrainingStatistics:
 
     def add(self, values: Mapping[str, Tensor | float]) -> None:
         for name, value in values.items():
-            if isinstance(value, Tensor) and value.is_cpu:
+            if type(value) is float:  # first, since asking whether it is a tensor is slow
+                self._totals[name] += value
+                self._counts[name] += 1
+            elif isinstance(value, Tensor) and value.is_cpu:
                 # Scalars that are kept split the heap's free blocks, which makes it grow.
                 self._add_sum(name, value.item(), 1)
             elif isinstance(value, Tensor):
@@ -57,14 +61,14 @@ class TrainingStatistics:
                 self._add_sum(name, value, 1)
 
     def _add_sum(self, name: str, total: float, count: int) -> None:
-        total_before, count_before = self._sums.get(name, (0.0, 0))
-        self._sums[name] = (total_before + total, count_before + count)
+        self._totals[name] += total
+        self._counts[name] += count
 
     def check_finite(self, step: int) -> None:
         for name, tensors in self._tensors.items():
             self._add_sum(name, torch.stack(tensors).cpu().double().sum().item(), len(tensors))
         self._tensors.clear()
-        for name, (total, _) in self._sums.items():
+        for name, total in self._totals.items():
             if not math.isfinite(total):
                 raise diverged(name, step)
 
@@ -76,8 +80,8 @@ class TrainingStatistics:
         if self.episodes:
             row["train/return_avg100"] = fmean(self.recent_returns)
         self.latest |= row
-        row.update({name: total / count for name, (total, count) in self._sums.items()})
-        self.episodes, self._sums = [], {}
+        row |= {name: self._totals.pop(name) / self._counts.pop(name) for name in [*self._totals]}
+        self.episodes = []
         return row
 
     def state_dict(self) -> dict[str, Any]:
@@ -85,14 +89,16 @@ class TrainingStatistics:
         return {
             "episodes": [list(episode) for episode in self.episodes],
             "recent_returns": list(self.recent_returns),
-            "sums": dict(self._sums),
+            "sums": {name: (total, self._counts[name]) for name, total in self._totals.items()},
             "latest": dict(self.latest),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.episodes = [Episode(*episode) for episode in state["episodes"]]
         self.recent_returns.extend(state["recent_returns"])
-        self._sums, self.latest = dict(state["sums"]), dict(state["latest"])
+        self.latest = dict(state["latest"])
+        for name, (total, count) in state["sums"].items():
+            self._totals[name], self._counts[name] = total, count
 
 
 def diverged(what: str, step: int) -> UserError:

@@ -6,13 +6,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import GraphModule
 
-from lit_rl.graphs import backends
+from lit_rl.graphs import cuda, inductor
+from lit_rl.graphs.agreement import Function
+from lit_rl.graphs.c import compiler, library
+from lit_rl.graphs.c.rewrites import rewrite
+from lit_rl.graphs.graph import Unsupported
 from lit_rl.graphs.python_state import Frozen
+from lit_rl.graphs.runner import Runner
+from lit_rl.graphs.tracing import trace
 from lit_rl.optim.optimizers import Optimizers
 from lit_rl.storage.progress import Progress
 from lit_rl.support.messages import UserError, first_line, say
+
+
+class Untraceable(Exception):
+    pass
 
 
 class Compilation:
@@ -20,7 +29,7 @@ class Compilation:
 
     ``run_state`` names the model's attributes that a graph may not read, since they change.
     ``unread`` names those that no graph is known to read, which a callback may change freely.
-    Before ``first_step`` the run is eager.
+    Before ``first_step`` the run is eager. ``is_long`` says whether it would repay Inductor.
     """
 
     def __init__(
@@ -34,19 +43,22 @@ class Compilation:
         run_state: Sequence[str],
         unread: Collection[str] = (),
         first_step: float = 0,
+        is_long: bool = True,
     ) -> None:
         self.model, self.optimizers, self.progress = model, optimizers, progress
         self.device, self.on_cpu, self.was_asked_for = device, device.type == "cpu", was_asked_for
-        self.decompositions = backends.EASIER_TO_MERGE if self.on_cpu else None
         self.run_state, self._unread = run_state, {*unread, *run_state}
-        self.is_eager, self.first_step = False, first_step
-        self._runners: list[backends.Runner] = []
+        self.is_eager, self.first_step, self.is_long = False, first_step, is_long
+        self.takes_arrays = self.on_cpu
+        """Whether the graphs made so far take NumPy's arrays as well as tensors."""
+        self._runners: list[Function] = []
+        self._checked_in: object = None
         self._traced_with: tuple[Frozen, list[Any]] | None = None
         if reason := optimizers.obstacle or progress.eager_because:
             (self._turn_eager if was_asked_for else self.give_up)(reason)
-        elif self.on_cpu:
-            backends.require_compiler()
-        elif device.type != "cuda":
+        elif self.on_cpu and compiler.find_compiler() is None:
+            raise UserError(f"compile is true, but {compiler.why_none()} Or set compile to false.")
+        elif device.type not in ("cpu", "cuda"):
             self._turn_eager(f"{device.type} devices have no way to replay it")
 
     def _turn_eager(self, reason: str) -> None:
@@ -59,7 +71,7 @@ class Compilation:
         self._runners.clear()
 
     def give_up(self, reason: str) -> None:
-        """Also after a resume, which would otherwise round as a graph does."""
+        """Run eagerly from now on. This is stored, so that a resume rounds the same way."""
         self._turn_eager(reason)
         if self.was_asked_for:
             self.progress.eager_because = reason
@@ -69,8 +81,11 @@ class Compilation:
     def is_usable(self) -> bool:
         if self.progress.steps < self.first_step:
             return False
-        if not self.is_eager and (reason := self.optimizers.obstacle or self._outdated()):
-            self.give_up(reason)
+        spell = self.optimizers.quiet_spell
+        if not self.is_eager and (spell is None or spell is not self._checked_in):
+            self._checked_in = spell
+            if reason := self.optimizers.obstacle or self._outdated():
+                self.give_up(reason)
         return not self.is_eager
 
     def _constants(self) -> list[Any]:
@@ -88,26 +103,50 @@ class Compilation:
             return "a module or a weight has a hook, which a graph would not call"
         return None
 
-    def runner(
-        self, what: str, graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[Tensor]
-    ) -> backends.Runner | None:
-        """None where that fails, and nobody asked for it."""
-        state, began = [tensor.detach() for tensor in state], time.monotonic()
+    def runner(self, what: str, function: Function, inputs: Sequence[Tensor]) -> Function | None:
+        """The function as a graph, or None if the run has had to turn eager."""
         try:
-            if not self.on_cpu:
-                return self._owned(backends.cuda_graphed(graph, inputs, state))
-            say(f"Compiling {what}, which can take a minute or two the first time ...")
-            run = backends.compiled(graph, inputs, state)
+            if self.on_cpu:
+                return self._owned(self._compiled(what, function, inputs))
+            return self._owned(cuda.cuda_graphed(function, inputs, self._state()))
+        except Untraceable as error:  # a real mistake shows again in the eager update
+            self.give_up(f"it cannot be traced ({error})")
         except Exception as error:
-            if self.on_cpu and self.was_asked_for:
+            if self.on_cpu and self.was_asked_for and not isinstance(error, library.Disagreement):
                 message = f"compile failed ({first_line(error)}). Set compile to false."
                 raise UserError(message) from error
-            self.give_up(f"it cannot be captured ({first_line(error)})")
-            return None
-        say(f"Compiled in {time.monotonic() - began:.0f} s.")
-        return self._owned(run)
+            self.give_up(
+                f"it cannot be {'compiled' if self.on_cpu else 'captured'} ({first_line(error)})"
+            )
+        return None
 
-    def _owned(self, run: backends.Runner) -> backends.Runner:
+    def _compiled(self, what: str, function: Function, inputs: Sequence[Tensor]) -> Function:
+        began = time.monotonic()
+        try:
+            run: Function = self._as_c(function, inputs)
+        except Unsupported as lack:
+            if not self.is_long:
+                raise
+            say(f"Compiling {what} with Inductor, since {lack}. That can take a minute or two ...")
+            run, self.takes_arrays = inductor.compiled(function, inputs, self._state()), False
+        say(f"Compiled {what} in {time.monotonic() - began:.1f} s.")
+        return run
+
+    def _as_c(self, function: Function, inputs: Sequence[Tensor]) -> Runner:
+        try:
+            graph, state = trace(function, inputs, rewrite)
+        except Unsupported:
+            raise
+        except Exception as error:
+            raise Untraceable(first_line(error)) from error
+        program = library.checked_library(graph, state, function, inputs, torch.get_num_threads())
+        return Runner(program, state)
+
+    def _state(self) -> list[Tensor]:
+        moments = [one for adam in self.optimizers.adams.values() for one in adam.tensors()]
+        return [*self.model.parameters(), *self.model.buffers(), *moments]
+
+    def _owned(self, run: Function) -> Function:
         """A way to call ``run`` that does not keep it alive after ``close``."""
         runners, index = self._runners, len(self._runners)
         runners.append(run)

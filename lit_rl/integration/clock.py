@@ -1,10 +1,13 @@
 """Having a Trainer count environment steps: ``global_step``, ``max_steps`` and ``self.log``."""
 
 import math
+import time
 from typing import Any
 
 from lightning import Trainer
+from lightning.pytorch.callbacks import Timer
 
+from lit_rl.integration.trainer import callbacks_of
 from lit_rl.storage.progress import crossed
 
 NEVER = 2**62
@@ -16,6 +19,7 @@ class TrainerClock:
         self.loop = trainer.fit_loop.epoch_loop
         self.log_every: int = vars(trainer)["log_every_n_steps"]
         self.steps, self._minimum = steps, (trainer.min_epochs, trainer.min_steps)
+        self._timers = [one for one in callbacks_of(trainer) if isinstance(one, Timer)]
         self.advance_to(steps)
 
     def number_epochs_from(self, epoch: int) -> None:
@@ -46,6 +50,11 @@ class TrainerClock:
     def is_stopping(self) -> bool:
         asked = self.trainer.should_stop and self.trainer.fit_loop._can_stop_early
         return bool(asked or 0 <= self.trainer.max_steps <= self.steps)
+
+    def deadline(self) -> float:
+        """When ``max_time`` passes, by ``time.monotonic``."""
+        left = [timer.time_remaining() for timer in self._timers]
+        return time.monotonic() + min((one for one in left if one is not None), default=math.inf)
 
     def release(self) -> None:
         self.trainer.log_every_n_steps = self.log_every

@@ -13,6 +13,7 @@ class RunCheckpoint(ModelCheckpoint):
     """Names the files, for ``ckpt_path="best"`` and the like. The driver writes them."""
 
     state_key = "RunCheckpoint"
+    needs_every_round = False
 
     def __init__(self) -> None:
         super().__init__(save_last=True, mode="max", every_n_epochs=0)

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import nn
 from torch.nn.modules import module as torch_module
+from torch.nn.utils.parametrize import is_parametrized
 
 GLOBAL_HOOKS = (
     torch_module._global_forward_pre_hooks,
@@ -45,3 +46,11 @@ def is_hooked(module: nn.Module) -> bool:
 def call(module: nn.Module, *inputs: Any) -> Any:
     """``module(*inputs)``, without the cost of torch's call where there is no hook to run."""
     return module(*inputs) if is_hooked(module) else module.forward(*inputs)
+
+
+def is_ours(module: nn.Module) -> bool:
+    """Whether calling the module runs only our code and torch's."""
+    cls = type(module)
+    has_new_method = any(callable(getattr(cls, name, None)) for name in vars(module))
+    is_changed = has_new_method or is_hooked(module) or is_parametrized(module)
+    return cls.__module__.partition(".")[0] in ("lit_rl", "torch") and not is_changed

@@ -132,7 +132,7 @@ def _fused(
     )
 
 
-def _in_plain_ops(
+def adam_in_plain_ops(
     parameters: list[Tensor],
     gradients: list[Tensor],
     means: list[Tensor],
@@ -160,6 +160,3 @@ def _in_plain_ops(
         mean.mul_(beta1).add_(gradient, alpha=1 - beta1)
         square.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         parameter.sub_(step_size * mean / (square.sqrt() * correction + eps))
-
-
-ADAM_IN_PLAIN_OPS = {torch.ops.aten._fused_adam_.tensor_lr: _in_plain_ops}

@@ -36,10 +36,14 @@ def who_watches(trainer: Trainer) -> str | None:
     owners.append((trainer.lightning_module, LightningModule, HOOKS + MODULE_HOOKS))
     for owner, base, hooks in owners:
         for hook in hooks:
-            # Not by class: a LambdaCallback sets its hooks on the instance.
-            if getattr(getattr(owner, hook), "__func__", None) is not getattr(base, hook):
+            if overrides(owner, base, hook):
                 return f"{type(owner).__name__} watches each optimizer step, in {hook}"
     return None
+
+
+def overrides(owner: object, base: type, hook: str) -> bool:
+    # Not by class: a LambdaCallback sets its hooks on the instance.
+    return getattr(getattr(owner, hook), "__func__", None) is not getattr(base, hook)
 
 
 class HookedStep:

@@ -49,6 +49,9 @@ class Optimizers:
         self._rehearsed: list[str] | None = None
         self.obstacle = self._find_obstacle()
         """Why steps go through Lightning, if they do."""
+        self.quiet_spell: object = None
+        """Stays the same object while none of the user's code can change the model."""
+        self._checked_in: object = None
 
     def _follow_wiring(self) -> None:
         """Let targets and encoders take in the layers that were replaced or reparametrised."""
@@ -93,6 +96,9 @@ class Optimizers:
 
     def begin_round(self) -> None:
         """Between rounds, callbacks may have changed layers, parameters or ``param_groups``."""
+        if self.quiet_spell is not None and self.quiet_spell is self._checked_in:
+            return
+        self._checked_in = self.quiet_spell
         if self._wiring.has_changed():
             refuse_new_parameters(self.module, self.declared)
             self._follow_wiring()

@@ -10,6 +10,10 @@ from lit_rl.settings.task import TaskSettings
 from lit_rl.support.messages import UserError
 
 Activation = Literal["relu", "tanh", "silu", "gelu", "elu", "mish", "leaky_relu"]
+OVERLAP = (
+    "Collect in a worker while the updates run, with weights that are one round old. It needs a "
+    "second core to be quicker, and gives the same weights without one."
+)
 
 
 @settings
@@ -89,6 +93,12 @@ class AlgorithmSettings(TaskSettings, OptimizerSettings):
         None,
         "Threads for torch. By default one for small networks, else up to 8.",
         at_most=1_024,
+        role=Role.SPEED,
+    )
+    compile: bool | None = setting(
+        None,
+        "Trace the update and the policy, and run them without Python: as C on a CPU, and on CUDA "
+        "as a graph. By default where that repays its few seconds.",
         role=Role.SPEED,
     )
     eval_every: int = setting(
@@ -181,13 +191,7 @@ class OffPolicySettings(AlgorithmSettings):
         "Learn from rewards divided by the running deviation of the discounted return. The "
         "replay and the logs keep raw rewards.",
     )
-    compile: bool | None = setting(
-        None,
-        "Trace the whole update and run it without Python: compiled to C++ on a CPU, and on CUDA "
-        "as a graph over a replay on the device. By default on CUDA, and on a CPU where the run "
-        "is long enough to repay it.",
-        role=Role.SPEED,
-    )
+    overlap: bool = setting(False, OVERLAP)
 
     def check(self) -> None:
         super().check()

@@ -23,7 +23,9 @@ def each(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def stack(values: Sequence[Any]) -> Any:
-    return each(lambda *arrays: np.array(arrays), *values)
+    if type(values[0]) is dict:
+        return {name: np.array([value[name] for value in values]) for name in values[0]}
+    return np.array(values)
 
 
 def concatenate(values: Sequence[Any], axis: int = 0) -> Any:

@@ -42,8 +42,8 @@ class Ranks:
 
     def join(self, items: list[Value]) -> list[Value]:
         """Every rank's items. Cheap when there are none."""
-        if not self.any(bool(items)):
-            return []
+        if self.size == 1 or not self.any(bool(items)):
+            return items
         return [item for part in self.gather(items) for item in part]
 
     def together(self, task: Callable[[], Value]) -> list[Value]:

@@ -7,7 +7,6 @@ from torch.testing import assert_close
 
 from lit_rl import SAC, Transitions
 from lit_rl.algorithms.sac.projection import project
-from lit_rl.graphs import backends
 from lit_rl.support.messages import UserError
 from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES
@@ -83,11 +82,7 @@ def test_they_combine_with_the_extensions_and_resume_exactly():
 
 
 @pytest.mark.slow
-def test_they_trace_and_export(monkeypatch, capsys):
-    def uncompiled(graph, inputs, state):
-        return torch.no_grad()(lambda *given: graph(*given, *state))
-
-    monkeypatch.setattr(backends, "compiled", uncompiled)
+def test_they_trace_and_export(graphs, capsys):
     traced, eager = (fit(tiny(**ALL, compile=compile)) for compile in (True, False))
     assert "runs eagerly" not in capsys.readouterr().out
     assert_close(traced.state_dict(), eager.state_dict(), atol=1e-4, rtol=1e-3)

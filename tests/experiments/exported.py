@@ -1,5 +1,6 @@
 """The promise that every algorithm's export keeps."""
 
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from gymnasium.vector.utils import batch_space
 
 import lit_rl
 from lit_rl.cli import main
+from lit_rl.graphs.c.compiler import find_compiler
 from lit_rl.networks.normalizer import RunningNormalizer
 from lit_rl.support.named_arrays import MASK
 
 TOLERANCE = 1e-5
 STEPS = 4
+STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 
 
 def assert_export_matches(checkpoint_path):
@@ -30,6 +33,17 @@ def assert_export_matches(checkpoint_path):
         assert list(out.parent.iterdir()) == [out]
         assert b'.py"' not in out.read_bytes(), "a stack trace, with local paths"
         model = lit_rl.load(checkpoint)
+        if find_compiler():  # its own check holds it to predict, or ends the command
+            main(
+                [
+                    "export",
+                    "--ckpt_path",
+                    str(checkpoint),
+                    "--out",
+                    str(code := Path(folder, "p.c")),
+                ]
+            )
+            subprocess.run([*find_compiler(), *STRICT, "-fsyntax-only", code], check=True)
         session = onnxruntime.InferenceSession(out.read_bytes())
     for batch in (1, 32):
         _assert_same_steps(model, session, batch)

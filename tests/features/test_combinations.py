@@ -12,7 +12,6 @@ from torch import nn
 import lit_rl
 from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, TRPO, BootstrappedDQN
 from lit_rl.cli import main
-from lit_rl.graphs import backends
 from lit_rl.support.messages import UserError
 from tests.driver.test_trainer import half_precision
 from tests.experiments.exported import assert_export_matches
@@ -110,11 +109,7 @@ def test_a_mask_holds_in_float16(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [n for n in MIXES if issubclass(MIXES[n][0], lit_rl.OffPolicy)])
-def test_its_update_traces_into_a_graph_that_learns_the_same(name, monkeypatch, capsys):
-    def uncompiled(graph, inputs, state):
-        return torch.no_grad()(lambda *given: graph(*given, *state))
-
-    monkeypatch.setattr(backends, "compiled", uncompiled)
+def test_its_update_traces_into_a_graph_that_learns_the_same(name, graphs, capsys):
     traced, eager = (fitted(name, compile=compile) for compile in (True, False))
     assert "runs eagerly" not in capsys.readouterr().out
     torch.testing.assert_close(traced.state_dict(), eager.state_dict(), atol=2e-4, rtol=1e-3)

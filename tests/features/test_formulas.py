@@ -8,8 +8,8 @@ from torch import distributions, nn
 from torch.testing import assert_close
 
 from lit_rl import PPO, SAC, BootstrappedDQN
+from lit_rl.algorithms.acting import Actors
 from lit_rl.experience.demonstrations import read_demonstrations
-from lit_rl.experience.playback import Playback
 from lit_rl.experience.replay.n_step import gather
 from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.networks.memory import LSTM
@@ -49,7 +49,7 @@ def test_the_parts_of_an_action_add_up():
     assert_close(ours.kl(second.actor(obs)), divergence, rtol=1e-4, atol=1e-4)
 
 
-def test_a_masked_policy_is_the_one_over_the_allowed_actions_also_when_recorded():
+def test_a_masked_policy_is_the_one_over_the_allowed_actions_also_when_traced():
     model = seeded(PPO, env="Shelves-v0", env_kwargs={"joint": True}, action_masks=True)
     mask = torch.tensor([[1, 0, 1, 1, 0, 1, 0]]).bool()
     obs = {"vector": torch.eye(4)[:1], "action_mask": mask}
@@ -60,7 +60,9 @@ def test_a_masked_policy_is_the_one_over_the_allowed_actions_also_when_recorded(
     assert_close(policy.entropy()[0], -(shares * shares.log()).sum())
     assert policy.kl(policy) == 0
     rows, memory = {k: v.expand(500, -1).numpy() for k, v in obs.items()}, np.zeros((500, 0), "f")
-    played = Playback(model.record_policy(rows, memory), np.random.default_rng(0).spawn(500), 10, 1)
+    played = Actors(model, None)(rows, memory, 5000).seeded_policy(
+        np.random.default_rng(0).spawn(500), 10, 1
+    )
     actions = np.concatenate([played(rows, memory)[0] for _ in range(10)]).astype(int)
     assert np.bincount(actions[:, 0]) / 5000 == pytest.approx([1 / 8, 0, 2 / 8, 5 / 8], abs=0.025)
     assert set(actions[:, 1]) == {1} and 1 not in actions[:, 0]

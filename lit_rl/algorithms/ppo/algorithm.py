@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from lit_rl.algorithms.compiling import compilation_for
 from lit_rl.algorithms.module import Metrics
 from lit_rl.algorithms.on_policy import OnPolicy, Samples, averaged
 from lit_rl.algorithms.ppo.remembering import Remembering
@@ -18,7 +17,6 @@ from lit_rl.algorithms.rehearsal import require_room_for_rollout_update
 from lit_rl.experience.collector import Collector
 from lit_rl.experience.rollouts import Rollout, RolloutExperience
 from lit_rl.functional.advantages import standardize
-from lit_rl.graphs.capture import CapturedUpdate
 from lit_rl.networks.default_encoder import DefaultEncoder
 from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
@@ -39,6 +37,7 @@ class PPO(OnPolicy):
         self.clip_range = settings.clip_range
         self.entropy_coef = settings.entropy_coef
         self.value_coef = settings.value_coef
+        self.overlap = settings.overlap
         self.recurrent = turned_on(settings.recurrent)
         networks = [self.actor, self.critic]
         if self.recurrent:
@@ -52,13 +51,10 @@ class PPO(OnPolicy):
         steps = math.ceil(self.batch_size / self.num_envs)
         length = min(self.recurrent.sequence_length, steps) if self.recurrent else None
         require_room_for_rollout_update(self, type(self).descend, length=length)
-        updates_per_step = self.epochs / min(self.minibatch_size, self.batch_size) / ranks.size
-        if self.recurrent and self._settings.compile:
+        if not self.recurrent:
+            self.compile_step(self.descend, ranks)
+        elif self._settings.compile:
             say("compile: the update runs eagerly, because its sequences differ in length.")
-        is_left_to_a_gpu = self._settings.compile is None and self.device.type != "cpu"
-        asked = False if self.recurrent or is_left_to_a_gpu else self._settings.compile
-        if compilation := compilation_for(self, self._optimizers, asked, updates_per_step):
-            self._captured_update = CapturedUpdate(self.descend, compilation)
         return super().make_experience(collector, ranks, seed)
 
     def update(self, batch: Samples) -> Metrics:

@@ -1,8 +1,8 @@
 """PPO's arguments."""
 
-from lit_rl.settings.declaration import Role, inherited, setting, settings
+from lit_rl.settings.declaration import inherited, setting, settings
 from lit_rl.settings.extensions import Recurrent
-from lit_rl.settings.learning import OnPolicySettings
+from lit_rl.settings.learning import OVERLAP, OnPolicySettings
 
 
 @settings
@@ -21,9 +21,4 @@ class PPOSettings(OnPolicySettings):
     recurrent: bool | Recurrent = setting(
         False, "Remember, through an LSTM that the policy and the value network share."
     )
-    compile: bool | None = setting(
-        None,
-        "Trace the step on a minibatch and run it without Python. By default on a CPU, where the "
-        "run is long enough to repay it.",
-        role=Role.SPEED,
-    )
+    overlap: bool = setting(False, OVERLAP)

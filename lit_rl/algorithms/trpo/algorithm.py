@@ -49,6 +49,7 @@ class TRPO(OnPolicy):
         step = partial(type(self).update_actor, max_kl=self.max_kl)
         require_room_for_rollout_update(self, step, self.batch_size)
         require_room_for_rollout_update(self, type(self).update_critic)
+        self.compile_step(self.update_critic, ranks)
         return super().make_experience(collector, ranks, seed)
 
     def update(self, batch: Samples) -> dict[str, Tensor | float]:
@@ -59,7 +60,8 @@ class TRPO(OnPolicy):
         )
         with self.full_precision():  # half precision cannot resolve so small a KL
             actor_metrics = self.update_actor(batch, max_kl)
-        critic_metrics = averaged([self.update_critic(part) for part in self.minibatches(batch)])
+        update_critic = self._captured_update or self.update_critic
+        critic_metrics = averaged([update_critic(part) for part in self.minibatches(batch)])
         sizes = {"trpo/max_kl": max_kl, "trpo/batch_size": len(batch.action)}
         return {**actor_metrics, **critic_metrics, **sizes}
 

@@ -1,7 +1,9 @@
 """One call of ``fit``: Lightning's hooks, in their order, each handed on to the run's parts."""
 
 import json
+import math
 import signal
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from lit_rl.driver.lightning.records import Records, mend_summary
 from lit_rl.driver.lightning.refusals import refuse_automatic_optimization
 from lit_rl.driver.lightning.saving import Saver
 from lit_rl.driver.lightning.trainer_setup import slurm_job_of
+from lit_rl.driver.lightning.watchers import watches_rounds
 from lit_rl.driver.opening import Opener, OpenRun, where_it_left_off
 from lit_rl.driver.rounds import Rounds
 from lit_rl.experience.stream import ExperienceStream, Round
@@ -37,8 +40,12 @@ from lit_rl.storage.folder import RunFolder
 from lit_rl.storage.progress import crossed
 from lit_rl.support.messages import UserError, say
 
+STEPS_IN_A_BATCH = 256
+"""Of Lightning's, where nothing watches: its loop costs as much as a small round."""
+
 
 class Fit(Driver):
+    needs_every_round = False
     run: OpenRun
     origin: Origin | None
     has_said_goodbye = False
@@ -151,7 +158,14 @@ class Fit(Driver):
 
     def next_epoch(self) -> ExperienceStream:
         self.clock.undo_lightnings_counting()
-        return ExperienceStream(self._collect, self.rounds.count_until_pause())
+        self._rounds_left, self._rounds_in_a_batch = self.rounds.count_until_pause(), 1
+        if not (self.learner.has_users_code() or watches_rounds(self.trainer)):
+            self._rounds_in_a_batch = math.ceil(
+                STEPS_IN_A_BATCH / self.run.experience.steps_per_round
+            )
+        return ExperienceStream(
+            self._collect, math.ceil(self._rounds_left / self._rounds_in_a_batch)
+        )
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.saver.save()
@@ -160,7 +174,7 @@ class Fit(Driver):
     # A round: collect, learn, log, and perhaps evaluate.
 
     def _collect(self) -> Round:
-        round = self.rounds.collect()
+        round, self._rounds_left = self.rounds.collect(), self._rounds_left - 1
         self.clock.advance_to(self.progress.steps)
         return round
 
@@ -174,10 +188,32 @@ class Fit(Driver):
             )
 
     def training_step(self, round: Round) -> None:
-        self.rounds.learn(round)
+        self.optimizers.quiet_spell = object() if self._rounds_in_a_batch > 1 else None
+        try:
+            self._learn(round)
+            self._go_on_unwatched(min(self._rounds_in_a_batch - 1, self._rounds_left))
+        finally:
+            self.optimizers.quiet_spell = None
         self.clock.undo_lightnings_counting()
+
+    def _learn(self, round: Round) -> None:
+        self.rounds.learn(round)
         if crossed(self.records.logged_at, self.progress.steps, self.learner.log_every):
+            self.clock.undo_lightnings_counting()
             self.records.log_training()
+
+    def _go_on_unwatched(self, rounds: int) -> None:
+        """More rounds in the same batch, until Lightning's loop has something to do."""
+        if not rounds:
+            return
+        progress, deadline = self.progress, self.clock.deadline()
+        last_step = self.trainer.max_steps if self.trainer.max_steps >= 0 else math.inf
+        for _ in range(rounds):
+            stops = self.interrupts.is_pending() or self.learner.reached_limit()
+            if stops or progress.steps >= last_step or time.monotonic() > deadline:
+                break
+            self._learn(self._collect())
+            self.bar.update()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int

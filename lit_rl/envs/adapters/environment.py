@@ -1,6 +1,7 @@
 """What the rest of the library sees of an environment, whichever API it really has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -117,6 +118,13 @@ class Environment(ABC):
 
     @abstractmethod
     def step(self, action: np.ndarray) -> Feedback: ...
+
+    def decode_together(self, actions: np.ndarray) -> Sequence[Any] | None:
+        """Several instances' actions for ``step_decoded``, if they can be decoded at once."""
+        return None
+
+    def step_decoded(self, action: Any) -> Feedback:
+        raise NotImplementedError
 
     def random_action(self, generator: np.random.Generator, obs: Any) -> np.ndarray:
         actions = self.spaces.random_actions(generator, self.size or 1, mask_of(obs))

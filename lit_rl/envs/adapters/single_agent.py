@@ -18,6 +18,8 @@ from lit_rl.envs.spaces.space_data import require_bounded, space_from_data, spac
 from lit_rl.support.messages import UserError
 from lit_rl.support.named_arrays import INFO, MASK, each
 
+SHORT = 32
+
 
 class AgentSpaces(Spaces):
     """One agent's observation and action spaces."""
@@ -53,6 +55,9 @@ class AgentSpaces(Spaces):
         self.is_named = self.observations.is_named or len(parts) > 1
         layout = parts if self.is_named else next(iter(parts.values()))
         self.obs_shape, self.obs_dtype = (each(operator.itemgetter(i), layout) for i in (0, 1))
+        is_vector = type(observation_space) is gym.spaces.Box and len(observation_space.shape) == 1
+        self._plain = is_vector and not self.is_named and (self.obs_shape, self.obs_dtype)
+        """The shape and type of observations that need no encoding, if they are the usual kind."""
         if in_effect := self._view_in_effect():
             self._data["view"] = in_effect
 
@@ -86,6 +91,12 @@ class AgentSpaces(Spaces):
         is_final: Any = False,
     ) -> Any:
         """An environment's own observation as an input."""
+        is_array = type(observation) is np.ndarray and not batch
+        if is_array and (observation.shape, observation.dtype) == self._plain:
+            # A short list's sum takes a third of the time of NumPy's check.
+            if len(observation) > SHORT or not math.isfinite(sum(observation.tolist())):
+                require_finite("observation", observation)
+            return observation.copy()
         if not self.is_named:
             encoded = self.observations.encode(observation, batch)
             if encoded.itemsize > 1:
@@ -129,8 +140,19 @@ class GymEnvironment(Environment):
         return self.spaces.read(observation, (), self.info, self.ask_for_mask)
 
     def step(self, action: np.ndarray) -> Feedback:
-        result, true_reward = self.layers.step(self.spaces.actions.decode(action))
-        observation, reward, terminated, truncated, info = from_step(result)
+        return self.step_decoded(self.spaces.actions.decode(action))
+
+    def decode_together(self, actions: np.ndarray) -> Any:
+        own = self.spaces.actions
+        # A row of a Box without axes would be a scalar, where the space has an array.
+        has_rows = own.kind == "discrete" or (own.kind != "joint" and own.space.shape)
+        return own.decode(actions) if has_rows else None
+
+    def step_decoded(self, action: Any) -> Feedback:
+        result, true_reward = self.layers.step(action)
+        # The usual forms pass with no call, since each costs a fiftieth of a small task's step.
+        is_usual = type(result) is tuple and len(result) == 5
+        observation, reward, terminated, truncated, info = result if is_usual else from_step(result)
         reward, terminated = scalar_reward(reward), bool(terminated)
         score = reward if true_reward is None else scalar_reward(true_reward)
         done = terminated or bool(truncated)

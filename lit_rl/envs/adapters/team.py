@@ -8,10 +8,11 @@ import numpy as np
 
 from lit_rl.envs.adapters.environment import Environment, Feedback, Spaces
 from lit_rl.envs.adapters.single_agent import AgentSpaces, scalar_reward
+from lit_rl.envs.spaces.arrays import filled
 from lit_rl.envs.spaces.images import FLAT
 from lit_rl.envs.spaces.observations import View
 from lit_rl.support.messages import UserError
-from lit_rl.support.named_arrays import ACTING, CUT_SHORT, MASK, VECTOR, mask_of, rows_in
+from lit_rl.support.named_arrays import ACTING, CUT_SHORT, MASK, VECTOR, arrays_of, mask_of, rows_in
 
 
 class TeamSpaces(Spaces):
@@ -40,11 +41,12 @@ class TeamSpaces(Spaces):
 
     def joined(self, own: Mapping[int, Any], status: Mapping[int, float], *batch: int) -> Any:
         """The team's input, from those of the agents that are there, by their indices."""
-        team = np.zeros((*batch, *self.vector_shape), np.float32)
-        masks = np.ones((*batch, *self.action_shape), bool)
+        like = arrays_of(next(iter(own.values()), None))[0]
+        team = filled((*batch, *self.vector_shape), 0, np.float32, like)
+        masks = filled((*batch, *self.action_shape), True, bool, like)
         for index, obs in own.items():
             row = obs.get(VECTOR) if isinstance(obs, dict) else obs
-            if row is not None and row.dtype == np.float32:  # a task with images is refused
+            if row is not None and row.dtype == team.dtype:  # a task with images is refused
                 team[..., index, : row.shape[-1]], team[..., index, -1] = row, status[index]
             if (mask := mask_of(obs)) is not None:
                 masks[..., index, : mask.shape[-1]] = mask

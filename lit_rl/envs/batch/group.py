@@ -45,11 +45,14 @@ class EnvGroup(EnvBatch):
     def step(self, actions: np.ndarray, steps_before: int, marks: bool = False) -> BatchFeedback:
         if marks:
             self.mark()
-        steps, episodes, pulses = [], [], self.pulses
-        for index, player, action in zip(self.indices, self.players, actions, strict=True):
+        steps, episodes, pulses, first = [], [], self.pulses, self.players[0].environment
+        actions = np.asarray(actions, first.spaces.action_dtype)
+        decoded = first.decode_together(actions)
+        for row, player in enumerate(self.players):
+            index = self.indices[row]
             pulses[index] = monotonic()
             try:
-                step = player.step(action)
+                step = player.step(actions[row], None if decoded is None else decoded[row])
                 if step.done:
                     episodes.append(player.summary(step.info))
                     player.begin()

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import functools
 import multiprocessing
 import os
 import pickle
@@ -20,6 +21,7 @@ PATIENCE_SECONDS = 2.0
 SHOW_STACK = getattr(signal, "SIGUSR2", 0)
 
 Result = TypeVar("Result")
+Reply = tuple[Exception | None, Any]
 
 
 class WorkerError(RuntimeError):
@@ -33,6 +35,7 @@ class Hosts:
         context = process_context()
         self._pipes: list[Connection] = []
         self._processes: list[multiprocessing.Process] = []
+        self._last_replies: Callable[[], list[Reply]] = list
         for build in builders:
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(theirs, build), daemon=True)
@@ -41,7 +44,7 @@ class Hosts:
             self._pipes.append(ours)
             self._processes.append(process)
         try:
-            self._gather(len(builders))
+            _results(self._gather(len(builders)))
         except Exception:
             self.close(patience=0)
             raise
@@ -68,19 +71,27 @@ class Hosts:
             if process.pid and process.is_alive():
                 kill_family(process.pid)
             process.join()
-        self._pipes, self._processes = [], []
+        self._pipes, self._processes, self._last_replies = [], [], list
 
     def call(self, function: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
         """In as many of the processes as there are ``arguments``."""
+        return self.start(function, arguments)()
+
+    def start(
+        self, function: Callable[..., Result], arguments: Sequence[Any]
+    ) -> Callable[[], list[Result]]:
+        """Returns a function that waits for the results. A later call waits for these first."""
+        self._last_replies()
         for pipe, args in zip(self._pipes, arguments, strict=False):
             request = pickle.dumps((function, args))  # send would open a file for each tensor
             with contextlib.suppress(OSError):  # a dead worker is reported when we listen
                 pipe.send_bytes(request)
-        return self._gather(len(arguments))
+        replies = self._last_replies = functools.cache(lambda: self._gather(len(arguments)))
+        return lambda: _results(replies())
 
-    def _gather(self, count: int) -> list[Any]:
+    def _gather(self, count: int) -> list[Reply]:
         """Wait for every reply. Workers outlive an error, so that their state can be saved."""
-        results: dict[int, tuple[Exception | None, Any]] = {}
+        results: dict[int, Reply] = {}
         try:
             while len(results) < count:
                 waiting = {self._pipes[i]: i for i in range(count) if i not in results}
@@ -91,13 +102,9 @@ class Hosts:
         except BaseException:
             self.close(patience=0)
             raise
-        replies = [results[index] for index in sorted(results)]
-        for error, _ in replies:
-            if error is not None:
-                raise error
-        return [result for _, result in replies]
+        return [results[index] for index in sorted(results)]
 
-    def _receive(self, index: int) -> tuple[Exception | None, Any]:
+    def _receive(self, index: int) -> Reply:
         pipe, process = self._pipes[index], self._processes[index]
         try:
             if not process.is_alive() and not pipe.poll():
@@ -110,6 +117,13 @@ class Hosts:
                 message += ' A script with workers needs the guard: if __name__ == "__main__".'
             raise WorkerError(message) from None
         return error, result
+
+
+def _results(replies: Sequence[Reply]) -> list[Any]:
+    for error, _ in replies:
+        if error is not None:
+            raise error
+    return [result for _, result in replies]
 
 
 def _serve(pipe: Connection, build: Callable[[], Any]) -> None:

@@ -93,11 +93,14 @@ class Player:
         self.score: Any = 0.0
         self._reward: Any = 0.0
 
-    def step(self, action: np.ndarray) -> Feedback:
-        action = np.asarray(action, self.environment.spaces.action_dtype)
+    def step(self, action: np.ndarray, decoded: Any = None) -> Feedback:
+        """``decoded`` is the same action in the environment's own form, if that is at hand."""
+        environment = self.environment
+        if decoded is None:
+            action = np.asarray(action, environment.spaces.action_dtype)
         self._tape.actions += action.tobytes()
         self.time += 1
-        step = self.environment.step(action)
+        step = environment.step(action) if decoded is None else environment.step_decoded(decoded)
         self.length += 1
         self.score, self._reward, self.obs = self.score + step.score, step.reward, step.obs
         if self.fatal and (self.seed, self.length) in self.fatal:

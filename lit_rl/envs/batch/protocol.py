@@ -71,6 +71,11 @@ class EnvBatch(Protocol):
     def map(self, function: Callable[..., Result], *args: Any) -> list[Result]:
         """Run ``function(batch, *args)`` where the environments live: one result a process."""
 
+    def start(self, function: Callable[..., Result], *args: Any) -> Callable[[], list[Result]]:
+        """The same, but workers go on alone. Returns a function that waits for the results."""
+        results = self.map(function, *args)
+        return lambda: results
+
     def command(self, commands: Sequence[Command]) -> list[Answer]:
         """Take a command for each of all environments, and answer for these."""
 

@@ -46,6 +46,9 @@ class WorkerPool(EnvBatch):
     def map(self, function: Callable[..., Result], *args: Any) -> list[Result]:
         return self._hosts.call(function, [args] * len(self._shares))
 
+    def start(self, function: Callable[..., Result], *args: Any) -> Callable[[], list[Result]]:
+        return self._hosts.start(function, [args] * len(self._shares))
+
     def command(self, commands: Sequence[Command]) -> list[Answer]:
         return list(chain(*self.map(EnvGroup.command, commands)))
 

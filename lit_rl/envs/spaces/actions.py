@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from lit_rl.envs.spaces.arrays import cast, constant, library_of
 from lit_rl.envs.spaces.leaves import leaves_of, nested
 from lit_rl.support.messages import UserError
 
@@ -39,12 +40,19 @@ class BoxActions:
         self.center, self.radius = (high + low) / 2, (high - low) / 2
         self.whole_numbers = np.dtype(space.dtype).kind != "f"
 
-    def decode(self, action: np.ndarray) -> np.ndarray:
+    def decode(self, action: Any) -> Any:
         """[..., size] to [..., *space.shape]."""
-        scaled = np.minimum(np.maximum(self.center + self.radius * action, self.low), self.high)
-        if self.whole_numbers:
-            scaled = scaled.round()
-        return scaled.astype(self.space.dtype).reshape(action.shape[:-1] + self.space.shape)
+        ends: Any = self.center, self.radius, self.low, self.high
+        if (library := library_of(action)) is not np:
+            # Many runtimes have no float64, so it is used only where the actions need it.
+            exact = np.float32 if self.space.dtype in (np.float16, np.float32) else np.float64
+            with np.errstate(over="ignore"):
+                ends = [constant(one.astype(exact), action) for one in ends]
+            action = cast(action, exact)
+        center, radius, low, high = ends
+        scaled = library.minimum(library.maximum(center + radius * action, low), high)
+        scaled = cast(scaled.round() if self.whole_numbers else scaled, self.space.dtype)
+        return scaled.reshape(action.shape[:-1] + self.space.shape)
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """[batch, *space.shape] to [batch, size], clipped to the bounds."""
@@ -68,10 +76,10 @@ class DiscreteActions:
         self.choices, self._start = (self.size,), int(space.start)
         self._type = np.dtype(space.dtype).type
 
-    def decode(self, action: np.ndarray) -> Any:
+    def decode(self, action: Any) -> Any:
         if not action.ndim:  # NumPy's arithmetic on a scalar costs five times as much
             return self._type(int(action) + self._start)
-        return (action + self._start).astype(self.space.dtype)
+        return cast(action + self._start, self.space.dtype)
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(-1).astype(np.int64) - int(self.space.start)
@@ -104,15 +112,16 @@ class JointActions:
         ends = zip(widths.items(), itertools.accumulate(widths.values()), strict=True)
         self.columns = {i: slice(end - width, end) for (i, width), end in ends}
 
-    def decode(self, action: np.ndarray) -> Any:
+    def decode(self, action: Any) -> Any:
         values = []
         for index, (_, space) in enumerate(self.leaves):
             own = action[..., self.columns[index]]
             if index in self.boxes:
                 values.append(self.boxes[index].decode(own))
             else:
-                chosen = own.astype(np.int64).reshape(action.shape[:-1] + space.shape)
-                values.append((chosen + getattr(space, "start", 0)).astype(space.dtype))
+                chosen = cast(own, np.int64).reshape(action.shape[:-1] + space.shape)
+                start = constant(np.asarray(getattr(space, "start", 0), np.int64), action)
+                values.append(cast(chosen + start, space.dtype))
         return nested(self.space, iter(values))
 
     def random(self, generator: np.random.Generator, count: int, mask: Any = None) -> np.ndarray:

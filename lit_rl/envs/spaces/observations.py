@@ -1,16 +1,20 @@
 """From an environment's observations to a network's inputs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from lit_rl.envs.spaces.arrays import cast, constant, library_of
 from lit_rl.envs.spaces.images import AUTO, FLAT, Layout, Picture, layouts_of
 from lit_rl.envs.spaces.leaves import Leaf, leaves_of, nested
 from lit_rl.support.messages import UserError
 from lit_rl.support.named_arrays import VECTOR
+
+CHOICES = spaces.Discrete | spaces.MultiDiscrete
 
 
 @dataclass(frozen=True)
@@ -48,29 +52,33 @@ class Observations:
             self.columns.append((leaf, slice(size, size := size + spaces.flatdim(leaf.space))))
         self.parts = {name: (one.shape, one.dtype) for name, one in self.pictures.items()}
         self.parts |= {VECTOR: ((size,), np.dtype(np.float32))} if self.columns else {}
-        is_vector = type(space) is spaces.Box and len(space.shape) == 1
-        self._plain = is_vector and (space.shape, np.dtype(np.float32))  # the common case
+        self._exact = {leaf.keys for leaf in self.leaves if isinstance(leaf.space, CHOICES)}
+        """The leaves whose values must be held exactly by their spaces' types."""
+        self._exact |= {one.leaf.keys for one in self.pictures.values() if one.dtype == np.uint8}
         self.is_named = bool(self.pictures) and bool(self.leaves[0].keys)
 
     def encode_parts(self, observation: Any, batch: tuple[int, ...] = ()) -> dict[str, np.ndarray]:
         """New arrays, so an environment may reuse its own. ``batch`` are their leading axes."""
-        parts = {name: _image(one, observation, batch) for name, one in self.pictures.items()}
-        if self.columns:
-            parts[VECTOR] = self._vector(observation, batch)
+        values = {
+            leaf.keys: _checked(
+                leaf.space, leaf.within(observation), batch, leaf.keys in self._exact
+            )
+            for leaf in self.leaves
+        }
+        return self.encode_leaves(values, batch)
+
+    def encode_leaves(self, values: Mapping[Any, Any], batch: tuple[int, ...]) -> dict[str, Any]:
+        """The same from an array or a tensor for each leaf's keys, which fits the leaf's space."""
+        parts = {
+            name: _image(one, values[one.leaf.keys], batch) for name, one in self.pictures.items()
+        }
+        if flat := [_flat(leaf.space, values[leaf.keys], batch) for leaf, _ in self.columns]:
+            parts[VECTOR] = library_of(flat[0]).concatenate(flat, -1) if flat[1:] else flat[0]
         return parts
 
     def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Any:
-        is_array = type(observation) is np.ndarray and not batch
-        if is_array and (observation.shape, observation.dtype) == self._plain:
-            return observation.copy()
-        if not self.pictures:
-            return self._vector(observation, batch)
         parts = self.encode_parts(observation, batch)
-        return parts if self.is_named else parts["image"]
-
-    def _vector(self, observation: Any, batch: tuple[int, ...]) -> np.ndarray:
-        flat = [_flatten(leaf.space, leaf.within(observation), batch) for leaf, _ in self.columns]
-        return flat[0] if len(flat) == 1 else np.concatenate(flat, -1)
+        return parts if self.is_named else next(iter(parts.values()))
 
     def as_given(self, observation: Any) -> tuple[Any, tuple[int, ...]]:
         """What the user gave ``predict``, and its leading axes: none, or those of a batch."""
@@ -82,33 +90,44 @@ class Observations:
         return observation, np.shape(first)[:1] if is_batch else ()
 
 
-def _image(picture: Picture, observation: Any, batch: tuple[int, ...]) -> np.ndarray:
-    space = picture.leaf.space
-    image = _checked(space, picture.leaf.within(observation), batch)
-    image = _held_exactly(space, image) if picture.dtype == np.uint8 else image
-    image = np.moveaxis(image, -1, -3) if picture.channels_last else image
-    return np.array(image.reshape(*batch, *picture.shape), picture.dtype, order="C")
+def _image(picture: Picture, image: Any, batch: tuple[int, ...]) -> Any:
+    image = library_of(image).moveaxis(image, -1, -3) if picture.channels_last else image
+    return cast(image, picture.dtype).reshape(*batch, *picture.shape)
 
 
-def _checked(space: Any, value: Any, batch: tuple[int, ...]) -> np.ndarray:
+def _flat(space: Any, value: Any, batch: tuple[int, ...]) -> Any:
+    if type(space) is spaces.Box or not isinstance(space, CHOICES):
+        return cast(value, np.float32).reshape(*batch, math.prod(space.shape))
+    sizes = _sizes_of(space)
+    part = np.repeat(np.arange(len(sizes)), sizes)  # of each one-hot column, and then its value
+    option = np.arange(len(part)) + (np.ravel(space.start) - sizes.cumsum() + sizes)[part]
+    chosen = cast(value, np.int64).reshape(*batch, len(sizes))[..., constant(part, value)]
+    return cast(chosen == constant(option.astype(np.int64), value), np.float32)
+
+
+def _sizes_of(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
+
+
+def _checked(space: Any, value: Any, batch: tuple[int, ...], is_exact: bool) -> np.ndarray:
     array, shape = np.asarray(value), (*batch, *space.shape)
     if array.dtype.kind == "c":
         raise _cannot_hold(space, array, array.flat[0])
-    if array.shape == shape:
-        return array
-    if space.shape not in ((), (1,)) or array.size != math.prod(batch):
-        raise UserError(
-            f"An observation has shape {array.shape}, but the observation space declares "
-            f"{shape}. Make the two agree."
-        )
-    return array.reshape(shape)
-
-
-def _held_exactly(space: Any, array: np.ndarray) -> np.ndarray:
-    if array.dtype != space.dtype:
+    if array.shape != shape:
+        if space.shape not in ((), (1,)) or array.size != math.prod(batch):
+            raise UserError(
+                f"An observation has shape {array.shape}, but the observation space declares "
+                f"{shape}. Make the two agree."
+            )
+        array = array.reshape(shape)
+    if is_exact and array.dtype != space.dtype:
         with np.errstate(invalid="ignore"):
             if (changed := array.astype(space.dtype) != array).any():
                 raise _cannot_hold(space, array, array[changed].flat[0])
+    if is_exact and isinstance(space, CHOICES):
+        index = (array.astype(np.int64) - space.start).reshape(*batch, -1)
+        if not ((index >= 0) & (index < _sizes_of(space))).all():
+            raise UserError(f"The observation {array} is outside its space, {space}.")
     return array
 
 
@@ -117,19 +136,3 @@ def _cannot_hold(space: Any, array: np.ndarray, value: Any) -> UserError:
         f"An observation holds {value!s} as {array.dtype}, but its space declares {space.dtype}, "
         f"which cannot hold that: {space}. Convert the observation, or declare what it is."
     )
-
-
-def _flatten(space: spaces.Space[Any], value: Any, batch: tuple[int, ...]) -> np.ndarray:
-    if type(space) is not spaces.Box and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return _one_hot(space, _checked(space, value, batch), batch)
-    return _checked(space, value, batch).astype(np.float32).reshape(*batch, -1)
-
-
-def _one_hot(space: Any, value: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:
-    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
-    index = (_held_exactly(space, value).astype(np.int64) - space.start).reshape(*batch, -1)
-    if not ((index >= 0) & (index < sizes)).all():
-        raise UserError(f"The observation {value} is outside its space, {space}.")
-    encoded = np.zeros((*batch, sizes.sum()), np.float32)
-    np.put_along_axis(encoded, sizes.cumsum() - sizes + index, 1, -1)
-    return encoded

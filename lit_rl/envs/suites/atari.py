@@ -112,8 +112,8 @@ class AtariEnvironment(GymEnvironment):
             )
         self.clips_rewards, self.lives_end = clip_rewards, lives_end
 
-    def step(self, action: np.ndarray) -> Feedback:
-        step = super().step(action)
+    def step_decoded(self, action: Any) -> Feedback:
+        step = super().step_decoded(action)
         return step._replace(
             reward=float(np.sign(step.reward)) if self.clips_rewards else step.reward,
             terminated=step.terminated or (self.lives_end and step.info["life_lost"]),

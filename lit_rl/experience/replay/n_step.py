@@ -19,7 +19,7 @@ Outcome = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def stored_outcome(replay: Replay, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     slots = positions % replay.slots
-    return replay.reward[slots], replay.terminated[slots]
+    return replay.reward.take(slots, 0), replay.terminated.take(slots, 0)
 
 
 def look_ahead(
@@ -51,7 +51,7 @@ def _cuts_an_agent_short(replay: Replay, positions: np.ndarray) -> np.ndarray:
     return is_cut
 
 
-def gather(
+def gather_arrays(
     replay: Replay,
     positions: np.ndarray,
     weight: np.ndarray,
@@ -60,26 +60,28 @@ def gather(
     outcome: Outcome | None = None,
     history: Lookback | None = None,
 ) -> Transitions:
+    """A batch of NumPy arrays."""
     reward, discount, last = look_ahead(replay, positions, gamma, n_step, outcome)
-    done = replay.done[last % replay.slots]
+    done = replay.done.take(last % replay.slots)
     obs, next_obs = replay.obs.at(positions), replay.obs.after(last, done)
-    memory = None if history else replay.chains.get("memory")
+    memories: tuple[Any, Any] = None, None
     if history:
         obs, next_obs = history.up_to(replay, positions, obs), history.after(replay, last, next_obs)
-    return Transitions(
-        obs=as_input(obs),
-        action=torch.from_numpy(replay.action.take(positions % replay.slots, axis=0)),
-        reward=torch.from_numpy(reward),
-        discount=torch.from_numpy(discount),
-        next_obs=as_input(next_obs),
-        weight=torch.from_numpy(weight),
-        memory=as_input(memory.at(positions)) if memory else None,
-        next_memory=as_input(memory.after(last, done)) if memory else None,
-    )
+    elif memory := replay.chains.get("memory"):
+        memories = memory.at(positions), memory.after(last, done)
+    action = replay.action.take(positions % replay.slots, 0)
+    return Transitions._make((obs, action, reward, discount, next_obs, weight, *memories))
+
+
+def gather(*args: Any, **options: Any) -> Transitions:
+    """The same as tensors."""
+    return Transitions._make(map(as_input, gather_arrays(*args, **options)))
 
 
 def as_input(array: Any) -> Any:
     """Floats move to torch's aligned memory: a matrix product's rounding can depend on it."""
+    if array is None:
+        return None
     if type(array) is not np.ndarray:
         return tree_map(as_input, array)
     tensor = torch.from_numpy(array)

@@ -52,7 +52,9 @@ class Uniform(Priorities):
         return generator.integers(start, stop, size)
 
     def of(self, positions: np.ndarray) -> np.ndarray:
-        return np.ones(len(positions), np.float32)
+        ones = np.empty(len(positions), np.float32)  # np.ones takes three times as long
+        ones.fill(1)
+        return ones
 
     def weights(self, priorities: np.ndarray) -> np.ndarray:
         return priorities

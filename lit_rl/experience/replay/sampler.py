@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lit_rl.experience.replay.hindsight import Hindsight
 from lit_rl.experience.replay.lookback import Lookback
-from lit_rl.experience.replay.n_step import gather
+from lit_rl.experience.replay.n_step import gather, gather_arrays
 from lit_rl.experience.replay.priorities import Priorities, Uniform
 from lit_rl.experience.replay.recency import WholeReplay, Window
 from lit_rl.experience.replay.storage import Replay
@@ -59,6 +59,8 @@ class Sampler(BatchSource):
         self.window = window or WholeReplay()
         self.hindsight, self.history = hindsight, history
         self.drawn = np.zeros(0, np.int64)
+        self.gives_arrays = False
+        """Whether batches stay NumPy's, for a compiled update that copies them anyway."""
 
     def release(self, owed: int, steps_per_env: int, episode_ended: bool) -> int:
         if self.hindsight:
@@ -80,7 +82,7 @@ class Sampler(BatchSource):
     def gather(self, positions: np.ndarray, weight: np.ndarray) -> Transitions:
         goals = self.hindsight and self.hindsight.choose(positions, self.generator)
         outcome = goals.outcome if goals else None
-        batch = gather(
+        batch = (gather_arrays if self.gives_arrays else gather)(
             self.replay, positions, weight, self.gamma, self.n_step, outcome, self.history
         )
         if goals:

@@ -1,1 +1,1 @@
-"""A policy as ONNX."""
+"""A policy as ONNX, or as C."""

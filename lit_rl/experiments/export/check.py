@@ -1,12 +1,12 @@
 """Trying an exported policy against ``predict``, on made-up observations."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
 from gymnasium.wrappers import NormalizeObservation
 
-from lit_rl.envs.spaces.leaves import nested
 from lit_rl.experiments.export.module import NEXT_STATE, OBSERVATION, PRESENT, STATE, WholePolicy
 from lit_rl.experiments.export.normalization import Normalization
 from lit_rl.support.messages import UserError
@@ -28,7 +28,7 @@ def example_inputs(
         values = generator.normal(seen.mean, np.sqrt(seen.var), (batch, *seen.space.shape))
         inputs[OBSERVATION] = values.clip(seen.space.low, seen.space.high).astype(seen.space.dtype)
     for member in (one for one in policy.members if one.own.has_mask):
-        choices, mask = np.array(member.actions.choices), inputs[member.mask_name]
+        choices, mask = np.array(member.own.actions.choices), inputs[member.mask_name]
         allowed = choices.cumsum() - 1 - generator.integers(choices, size=(batch, len(choices)))
         np.put_along_axis(mask.reshape(batch, -1), allowed, 1, 1)
     inputs[PRESENT] = np.ones((batch, len(policy.members)), bool)
@@ -49,26 +49,22 @@ def _draw(space: Any, batch: int, generator: np.random.Generator) -> np.ndarray:
     return (values if np.dtype(space.dtype).kind == "f" else values.round()).astype(space.dtype)
 
 
-def largest_difference(policy: WholePolicy, session: Any) -> float:
-    """Between an onnxruntime session's outputs and ``predict``'s. Refuses if they disagree."""
+def largest_difference(policy: WholePolicy, run: Callable[[Any], dict[str, np.ndarray]]) -> float:
+    """Between an export's outputs and ``predict``'s. Refuses if they disagree."""
     generator = np.random.default_rng(0)
-    wanted = [entry.name for entry in session.get_inputs()]
-    given = [entry.name for entry in session.get_outputs()]
     differences, state = [], None
     for batch in BATCH_SIZES:
         inputs = example_inputs(policy, batch, generator)
         if state is not None:
             inputs[STATE][:] = state  # predict's, so that one tipped tie does not carry on
-        actual = session.run(given, {name: inputs[name] for name in wanted})
-        expected = _predict(policy, inputs)
+        actual, expected = run(inputs), _predict(policy, inputs)
         state = expected[NEXT_STATE]
-        pairs = zip(actual, given, strict=True)
-        differences.append(np.max([_by_row(output, expected[name]) for output, name in pairs], 0))
+        differences.append(np.max([_by_row(actual[name], expected[name]) for name in actual], 0))
     rows = np.concatenate(differences)
     agree = rows <= TOLERANCE
     if (~agree).sum() > NEAR_TIES:
         raise UserError(
-            f"The ONNX policy disagrees with predict on {(~agree).sum()} of {len(rows)} "
+            f"The exported policy disagrees with predict on {(~agree).sum()} of {len(rows)} "
             f"observations, by up to {rows.max():.3g}, so nothing was written. The policy must "
             "do all of its work in act or act_with_memory, on tensors, and draw nothing at "
             "random when explore is false."
@@ -98,16 +94,12 @@ def _predict(policy: WholePolicy, inputs: dict[str, np.ndarray]) -> dict[str, An
         wrapped = _through_the_wrapper(policy.normalization, inputs[OBSERVATION])
         inputs = {**inputs, OBSERVATION: wrapped}
     members, team = policy.members, policy.model.spaces.members if policy.is_team else ()
-    own = [nested(m.observations.space, (inputs[name] for name, _ in m.inputs)) for m in members]
+    own = [member.observation_in(inputs) for member in members]
     masks = [inputs.get(member.mask_name) if member.own.has_mask else None for member in members]
     observation, mask = (
         dict(zip(team, one, strict=True)) if team else one[0] for one in (own, masks)
     )
     mask = mask if policy.model.spaces.has_mask else None
     action, state = policy.model.predict(observation, inputs.get(STATE), action_masks=mask)
-    outputs = {
-        name: leaf.within(action[member.keys[0]] if team else action)
-        for member in members
-        for name, leaf in member.outputs.items()
-    }
+    outputs = {k: v for member in members for k, v in member.outputs_in(action).items()}
     return {NEXT_STATE: state, **outputs}

@@ -23,7 +23,7 @@ def migrate(checkpoint: dict[str, Any], header: dict[str, Any]) -> None:
         header["environments"].update(fingerprints={}, normalizers=_normalizers(header, arguments))
     for rank in [header["run"], *header["run"]["other_ranks"]] if "run" in header else ():
         if "collector" in (experience := rank["experience"]):
-            experience.update(steps_taken=0, episodes=[])
+            experience.update(steps_taken=0, episodes=[], acted_with={})
             _migrate_collector(experience["collector"])
 
 
@@ -103,7 +103,8 @@ def _migrate_collector(collector: dict[str, Any]) -> None:
         ages, envs = (np.arange(depth)[:, None] < ring["counts"]).nonzero()
         place = (ring["oldest"] + ages) % depth, envs
         rows = [each(lambda values: values[place], part) for part in rows]
-    collector.update(backlog=pack({"counts": ring["counts"], "waiting": rows}), chosen=None)
+    collector.update(backlog=pack({"counts": ring["counts"], "waiting": rows}))
+    collector.update(chosen=None, ahead=None)
     for env in collector["envs"]:
         env["unsaved"] = []
         if "seed" in env:  # its tape is the unfinished episode

@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from lit_rl import DDPG, PPO
 from lit_rl.algorithms import compiling
-from lit_rl.graphs import backends
+from lit_rl.graphs.c import library
 from lit_rl.support.processes import stops_put_off
 from tests.families import FAMILIES
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, same_weights, seeded
@@ -42,7 +42,7 @@ def eighteen_updates_repay_it(monkeypatch):
 def test_only_a_run_with_enough_updates_is_compiled(algorithm, settings, count, graphs, capsys):
     fit(seeded(algorithm, **settings))
     said = capsys.readouterr().out
-    assert len(graphs) == count == said.count("Compiling the update") and "eager" not in said
+    assert len(graphs) == count == said.count("Compiled the update") and "eager" not in said
 
 
 def test_a_run_that_max_steps_stops_early_resumes_exactly(graphs):
@@ -87,20 +87,25 @@ def test_a_users_acting_code_is_never_a_graph(graphs):
 
 
 def test_without_a_compiler_it_is_eager_and_says_what_it_would_gain(monkeypatch, capsys):
-    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("CC", "no-such-compiler")
     model = fit(seeded(DDPG, **LONG))
     said = capsys.readouterr().out
-    assert said.count("no-such-compiler was not found") == said.count("times as fast") == 1
+    assert said.count("no-such-compiler, was not found") == said.count("times as fast") == 1
     assert same_weights(model, fit(seeded(DDPG, **LONG, compile=False)))
+
+
+def test_a_run_too_short_for_inductor_is_eager_where_c_lacks_something(graphs, capsys):
+    fit(seeded(DDPG, **LONG), precision="bf16-mixed")
+    assert not graphs and capsys.readouterr().out.count("it uses torch.bfloat16") == 1
 
 
 def test_a_compiler_that_fails_costs_nothing_but_speed(graphs, monkeypatch, capsys):
     def broken(*args):
-        raise RuntimeError("Python.h is missing")
+        raise RuntimeError("math.h is missing")
 
-    monkeypatch.setattr(backends, "compiled", broken)
+    monkeypatch.setattr(library, "checked_library", broken)
     model = fit(seeded(DDPG, **LONG))
-    assert capsys.readouterr().out.count("Python.h is missing") == 1
+    assert capsys.readouterr().out.count("math.h is missing") == 1
     assert same_weights(model, fit(seeded(DDPG, **LONG, compile=False)))
 
 

@@ -3,8 +3,6 @@
 import gc
 import os
 import shutil
-import subprocess
-import sys
 import weakref
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -15,44 +13,28 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn.modules.module import register_module_forward_hook
 
-import lit_rl
 from lit_rl import DDPG
 from lit_rl.algorithms.compiling import compilation_for
-from lit_rl.graphs import backends
-from lit_rl.graphs.tracing import trace
+from lit_rl.graphs import cuda, inductor
+from lit_rl.graphs.c.compiler import processor_kind
+from lit_rl.graphs.compilation import Compilation
 from tests.families import FAMILIES
 from tests.support import fit, seeded
 
-COMPILE_AND_CHECK = """
-import torch
-from lit_rl.graphs import backends
-from lit_rl.graphs import tracing
-x, w = torch.randn(37, 100), torch.randn(37, 100)
-run = backends.compiled(tracing.trace(lambda x: [(x * w).tanh().sum(1)], [x], [w]), [x], [w])
-torch.testing.assert_close(run(x)[0], (x * w).tanh().sum(1), atol=1e-4, rtol=1e-4)
-"""
+
+def test_inductor_keeps_each_kind_of_processors_code_apart(monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", shared := str(Path("cache").resolve()))
+    with inductor._cache_of_this_processor():
+        assert Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]) == Path(shared, processor_kind())
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() != "AVX512", reason="needs two widths")
-def test_two_kinds_of_processor_can_share_the_users_cache():
-    shared = {
-        "TORCHINDUCTOR_CACHE_DIR": "cache",
-        "PYTHONPATH": str(Path(lit_rl.__file__).parents[1]),
-    }
-    for vectors in ("avx512", "avx2"):
-        variables = os.environ | shared | {"ATEN_CPU_CAPABILITY": vectors}
-        subprocess.run([sys.executable, "-c", COMPILE_AND_CHECK], env=variables, check=True)
-    assert len(list(Path("cache").glob("avx*"))) == 2
-
-
-def test_any_instruction_set_tells_processors_apart_and_their_cores_do_not(monkeypatch):
-    def kind(**features):
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, **features})
-        return backends.processor_kind()
-
-    assert kind(sha=True) != kind(sha=False) == kind(num_logical_cores=1)
+def test_inductor_runs_a_function_on_its_live_state():
+    x, weights = torch.randn(3, 5), torch.ones(5)
+    run = inductor.compiled(lambda x: [(x * weights.add_(1)).cumsum(1)], [x], [weights])
+    for factor in (2, 3):
+        torch.testing.assert_close(run(x)[0], factor * x.cumsum(1))
 
 
 def test_each_capture_has_its_own_stream_and_collects_garbage_only_beforehand(monkeypatch):
@@ -67,21 +49,20 @@ def test_each_capture_has_its_own_stream_and_collects_garbage_only_beforehand(mo
         monkeypatch.setattr(torch.cuda, name, Mock)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "graph", capture)
-    monkeypatch.setattr(backends, "_no_waiting", nullcontext)
+    monkeypatch.setattr(cuda, "_no_waiting", nullcontext)
     inputs, state = [torch.ones(2)], [torch.ones(2)]
-    graph = trace(lambda x: [x + state[0]], inputs, state)
     garbage = weakref.ref(cycle := Mock())
     cycle.itself = cycle
     del cycle
     for _ in range(2):
-        backends.cuda_graphed(graph, inputs, state)
+        cuda.cuda_graphed(lambda x: [x + state[0]], inputs, state)
     streams, collects, left = zip(*captures, strict=True)
     assert streams[0] is not streams[1] and not any(collects) and not any(left) and gc.isenabled()
 
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_graphs_are_freed_when_their_fit_ends(fails, graphs, monkeypatch):
-    made, compile_ = [], backends.compiled
+    made, compile_ = [], Compilation._as_c
 
     def noted(*given):
         made.append(weakref.ref(run := compile_(*given)))
@@ -92,11 +73,11 @@ def test_graphs_are_freed_when_their_fit_ends(fails, graphs, monkeypatch):
         if fails and model.progress.updates:
             raise ZeroDivisionError
 
-    monkeypatch.setattr(backends, "compiled", noted)
+    monkeypatch.setattr(Compilation, "_as_c", noted)
     model = seeded(DDPG, **FAMILIES[DDPG], compile=True)
-    with backends._no_collecting(), pytest.raises(ZeroDivisionError) if fails else nullcontext():
+    with cuda._no_collecting(), pytest.raises(ZeroDivisionError) if fails else nullcontext():
         fit(model, callbacks=[LambdaCallback(on_train_batch_end=look)])
-    assert [one() for one in made] == [None, None]
+    assert [one() for one in made] == [None]
 
 
 class Mine(DDPG):

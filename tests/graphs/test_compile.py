@@ -1,18 +1,22 @@
 """Each update is traced into one graph with fixed shapes and no host reads, and does the same."""
 
 import random
-import shutil
+import re
 
 import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
-from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, BootstrappedDQN
+from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, TRPO, BootstrappedDQN
 from lit_rl.algorithms.sac.temperature import FixedTemperature
+from lit_rl.graphs import inductor
+from lit_rl.graphs.c.compiler import find_compiler
+from lit_rl.graphs.c.formulas import FORMULAS
+from lit_rl.graphs.fx import fx_graph, outside_autograd
 from lit_rl.support.messages import UserError
 from tests.families import FAMILIES, PENDULUM, name_of
-from tests.optim.conftest import assert_same_run
+from tests.graphs.same_run import assert_same_run
 from tests.support import assert_resumes_exactly, fit, seeded
 from tests.tiny_runs import run_folders
 
@@ -26,35 +30,40 @@ SCHEDULED = {
 }
 
 
+FAST = {"categorical": True, "unit_weights": True, "policy_delay": 2, "noise_correlation": 0.9}
+needs_compiler = pytest.mark.skipif(not find_compiler(), reason="needs a C compiler")
+
+
 @pytest.mark.slow
+@needs_compiler
 @pytest.mark.parametrize(
     "algorithm, variant, count",
     [
         (SAC, {"ere": True, "iqn": SMALL_IQN, "d2rl": True, "actor_lr": 0.01}, 1),
+        (SAC, {**FAST, **SHAPED, "actor_lr": 0.01}, 2),
         (DDPG, {"cea": {"every": 10, "num_samples": 4}, "actor_lr": 0.01}, 1),
-        (TD3, {"actor_lr": 0.01}, 2),
+        (TD3, {**SHAPED, **SCHEDULED, "critic_hidden_sizes": [5, 7], "actor_lr": 0.01}, 2),
         (BootstrappedDQN, {"double_q": True, "prioritized": True, "lr": 0.01}, 1),
         (BootstrappedDQN, {"ebu": True, "lr": 0.01}, 1),
+        (BootstrappedDQN, {"recurrent": {"size": 3, "sequence_length": 2}, "lr": 0.01}, 1),
         (MADDPG, {}, 1),
+        (PPO, {"lr": 0.01}, 1),
+        (TRPO, {"gsde": False, "cg_iterations": 2, "cg_damping": 0.1}, 1),
     ],
 )
-def test_a_traced_run_follows_the_eager_one_and_its_schedules(algorithm, variant, count, graphs):
+def test_a_run_in_c_follows_the_eager_one_and_its_schedules(algorithm, variant, count, capsys):
     settings = {**FAMILIES[algorithm], **variant, "log_every": 8}
-    traced = fit(seeded(algorithm, **settings, compile=True))
-    assert len(graphs) == count
-    assert_same_run(traced, fit(seeded(algorithm, **settings)))
+    compiled, said = fit(seeded(algorithm, **settings, compile=True)), capsys.readouterr().out
+    assert said.count("Compiled ") == count and not re.search("eager|Inductor|not compiled", said)
+    assert_same_run(compiled, fit(seeded(algorithm, **settings)), tolerance=1e-4)
 
 
-@pytest.mark.parametrize(
-    "algorithm",
-    [DDPG, *(pytest.param(a, marks=pytest.mark.slow) for a in (SAC, TD3, BootstrappedDQN, MADDPG))],
-)
-def test_a_traced_run_keeps_the_network_and_optimizer_arguments(algorithm, graphs, capsys):
-    critic = {} if algorithm is BootstrappedDQN else {"critic_hidden_sizes": [5, 7]}
-    settings = {**FAMILIES[algorithm], **SHAPED, **SCHEDULED, **critic}
-    traced = fit(seeded(algorithm, **settings, compile=True))
-    assert "silu" in graphs[0].code and "runs eagerly" not in capsys.readouterr().out
-    assert_same_run(traced, fit(seeded(algorithm, **settings)))
+@needs_compiler
+def test_c_that_disagrees_with_torch_is_never_used(capsys, monkeypatch):
+    monkeypatch.setitem(FORMULAS, "tanh_backward", "{grad_output} * (1 - {output})")
+    model = fit(seeded(DDPG, **FAMILIES[DDPG], compile=True))
+    assert capsys.readouterr().out.count("does not agree with torch") == 1
+    assert_same_run(model, fit(seeded(DDPG, **FAMILIES[DDPG])), tolerance=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -81,31 +90,26 @@ def test_another_optimizer_runs_eagerly(graphs, capsys):
     assert capsys.readouterr().out.count("SGD steps through Lightning") == 1 and not graphs
 
 
-def test_a_traced_run_keeps_mixed_precision(graphs):
+def test_what_c_lacks_goes_to_inductor(graphs, capsys, monkeypatch):
+    def through_torch(function, inputs, state):
+        graph = fx_graph(function, inputs, state, inductor.EASIER_TO_MERGE)
+        assert "bfloat16" in graph.code
+        return outside_autograd(state[0])(lambda *given: graph(*given, *state))
+
+    monkeypatch.setattr(inductor, "compiled", through_torch)
     traced, eager = (
-        fit(seeded(TD3, **FAMILIES[TD3], compile=compile), precision="bf16-mixed")
+        fit(seeded(DDPG, **FAMILIES[DDPG], compile=compile), precision="bf16-mixed")
         for compile in (True, False)
     )
-    assert "bfloat16" in graphs[0].code
+    said = capsys.readouterr().out
+    assert "Inductor, since it uses torch.bfloat16" in said and "eager" not in said
     assert_same_run(traced, eager)
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-def test_a_compiled_run_follows_the_eager_one_and_resumes_exactly(capsys):
-    settings = {**FAMILIES[SAC], **SHAPED, **SCHEDULED, "actor_lr": 0.01, "log_every": 6}
-    compiled = assert_resumes_exactly(SAC, 30, **settings, compile=True)
-    assert capsys.readouterr().out.count("Compiling the update") == 3
-    assert_same_run(compiled, fit(seeded(SAC, **settings)), tolerance=1e-4)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-def test_ppos_compiled_step_follows_the_eager_one(capsys):
-    settings = {**FAMILIES[PPO], "lr": 0.01}
-    compiled = fit(seeded(PPO, **settings, compile=True))
-    assert capsys.readouterr().out.count("Compiled in") == 1
-    assert_same_run(compiled, fit(seeded(PPO, **settings)), tolerance=1e-4)
+@needs_compiler
+def test_a_run_in_c_resumes_exactly(capsys):
+    assert_resumes_exactly(SAC, 30, **FAMILIES[SAC] | SCHEDULED, compile=True)
+    assert capsys.readouterr().out.count("Compiled the update") == 3
 
 
 @pytest.mark.parametrize(
@@ -253,7 +257,7 @@ def test_a_callback_that_watches_gradients_still_sees_every_step(capsys):
 
 
 def test_without_a_compiler_it_is_refused_before_a_folder_is_made(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    with pytest.raises(UserError, match=r"C\+\+ compiler.*no-such-compiler"):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.raises(UserError, match=r"C compiler.*no-such-compiler"):
         fit(seeded(DDPG, **FAMILIES[DDPG], compile=True))
     assert not run_folders()

@@ -1,0 +1,1 @@
+"""A graph as one C file: rewrites, then steps, then kernels, then source, then a library."""
