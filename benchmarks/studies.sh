@@ -39,6 +39,11 @@ fast-parts)
     hopper no-policy_delay --model.policy_delay 1
     hopper no-noise_correlation --model.noise_correlation 0
     ;;
+overlap)
+    sweep --config sac/swingup-fast --seeds 30-39 --grid model.overlap=false,true
+    sweep --config sac/fast --seeds 0-3 --model.env HopperBulletEnv-v0 --model.total_steps 30000 \
+        --model.eval_every 5000 --model.eval_episodes 3 --grid model.overlap=false,true
+    ;;
 cea)
     sweep --config ddpg/pendulum --seeds 1-7 \
         --grid model.prioritized=false,true --grid model.cea=false,true
@@ -56,7 +61,7 @@ extensions)
     swingup --name all
     ;;
 *)
-    echo "There is no study '$study'. Choose cea, cea-state, cea-lander, extensions or fast-parts." >&2
+    echo "There is no study '$study'. Choose cea, cea-state, cea-lander, extensions, fast-parts or overlap." >&2
     exit 2
     ;;
 esac

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -9,6 +11,7 @@ from lit_rl.graphs.graph import Graph
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("long", deadline=None, database=None, max_examples=800)
 settings.load_profile("seeded")
+gc.freeze()  # else each full collection walks the libraries' million objects, for half a second
 
 
 @pytest.fixture(autouse=True)

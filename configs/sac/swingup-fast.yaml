@@ -4,24 +4,24 @@ model:
   init_args:
     env: InvertedPendulumSwingupBulletEnv-v0
     total_steps: 50_000
-    categorical: true
+    categorical: {atoms: 48} # whole vectors of the processor's
     unit_weights: true
     layer_norm: true
     normalize_obs: true
     policy_delay: 2
     noise_correlation: 0.7
     n_step: 5 # a step is 17 ms, so one-step targets carry value back slowly
-    hidden_sizes: [128, 128]
-    critic_hidden_sizes: [128, 128, 128]
+    hidden_sizes: [64, 64]
+    critic_hidden_sizes: [64, 64, 64]
     batch_size: 128
     tau: 0.02
-    actor_lr: 1e-3
-    critic_lr: 1e-3
+    actor_lr: 2e-3
+    critic_lr: 2e-3
     initial_alpha: 0.01
     target_entropy: 0
     num_envs: 4
     updates_per_step: 0.5
-    eval_every: 4_000
+    eval_every: 3_000
     eval_episodes: 8 # a policy that is not yet reliable can pass one or two
 trainer:
   callbacks:

@@ -1,14 +1,13 @@
-"""From an algorithm's ``act`` to the actor that explores for it."""
+"""From an algorithm's ``act`` to the actors that explore and are evaluated for it."""
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lit_rl.algorithms.base import Algorithm
 from lit_rl.experience.actor import Actor, Policy
 from lit_rl.graphs.c import compiler, library
 from lit_rl.graphs.c.rewrites import rewrite
@@ -21,20 +20,23 @@ from lit_rl.networks.modes import EvalMode
 from lit_rl.support.messages import first_line, say
 from lit_rl.support.named_arrays import arrays_of
 
+if TYPE_CHECKING:
+    from lit_rl.algorithms.base import Algorithm
+
 STEPS_BEFORE_COMPILING = 1_000
 """Until then an actor runs through torch, which takes about as long as the compiler would."""
 
 
-def exploring(model: Algorithm, like: Any) -> Callable[..., list[Tensor]]:
-    """The model's exploration, from the parts of an observation ``like`` this, memory and level."""
+def acting(model: "Algorithm", like: Any, explores: bool) -> Callable[..., list[Tensor]]:
+    """The model's policy, from the parts of an observation ``like`` this, memory and level."""
 
-    def explore(*tensors: Tensor) -> list[Tensor]:
+    def act(*tensors: Tensor) -> list[Tensor]:
         *parts, memory, level = tensors
         obs = dict(zip(like, parts, strict=True)) if isinstance(like, dict) else parts[0]
         with torch.no_grad(), EvalMode(model), tensors_only(model):
-            return list(model._explore_at(obs, memory, level))
+            return list(model._explore_at(obs, memory, level) if explores else model(obs, memory))
 
-    return explore
+    return act
 
 
 class Actors:
@@ -43,8 +45,10 @@ class Actors:
     The model is traced anew each time, unless ``compilation`` vouches that nothing has changed.
     """
 
-    def __init__(self, model: Algorithm, compilation: Compilation | None) -> None:
-        self.model, asked = model, model._settings.compile
+    def __init__(
+        self, model: "Algorithm", compilation: Compilation | None, explores: bool = True
+    ) -> None:
+        self.model, self.explores, asked = model, explores, model._settings.compile
         is_watched = compilation and compilation.on_cpu and not model.has_users_code()
         self._compilation = compilation if is_watched else None
         self._first_compiled_step = 0 if asked else STEPS_BEFORE_COMPILING
@@ -62,10 +66,10 @@ class Actors:
 
     def _traced(self, obs: Any, memory: np.ndarray, compiles: bool) -> Actor:
         model = self.model if self.model.device.type == "cpu" else copy.deepcopy(self.model).cpu()
-        explore = exploring(model, obs)
+        act = acting(model, obs, self.explores)
 
         def for_one(*values: Tensor) -> list[Tensor]:
-            return [rows[0] for rows in explore(*(one[None] for one in values[:-1]), values[-1])]
+            return [rows[0] for rows in act(*(one[None] for one in values[:-1]), values[-1])]
 
         example = [torch.tensor(rows[0]) for rows in (*arrays_of(obs), memory)]
         example.append(torch.tensor(self.model._scheduled_level(), dtype=torch.float32))
@@ -86,10 +90,32 @@ class Actors:
         return Actor(program, [tensor.numpy() for tensor in state])
 
 
+def evaluation_policies(model: "Algorithm") -> Callable[[], Policy]:
+    """A function that gives the policy for each evaluation: a compiled actor, where that pays."""
+    actors = Actors(model, None, explores=False)
+
+    def for_one_evaluation() -> Policy:
+        is_small = model.device.type == "cpu" and "images" not in model.spaces.needs()
+        is_due = actors.may_compile and model.progress.steps > STEPS_BEFORE_COMPILING
+        if not (is_small and is_due) or model.has_users_code():
+            return model.evaluation_policy
+        made: list[Policy] = []
+
+        def policy(obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not made:
+                made.append(actors(obs, memory).policy(len(memory)))
+            action, memory = made[0](obs, memory)
+            return model._as_evaluated(action, obs), memory
+
+        return policy
+
+    return for_one_evaluation
+
+
 class CompiledExploration:
     """A policy for one step at a time. It is the model's own while no graph may be used."""
 
-    def __init__(self, model: Algorithm, compilation: Compilation) -> None:
+    def __init__(self, model: "Algorithm", compilation: Compilation) -> None:
         self.model, self.compilation = model, compilation
         self._policy: Policy | None = None
 
@@ -117,7 +143,7 @@ class CompiledExploration:
         on_host = [torch.tensor(one) for one in (*arrays_of(obs), memory, np.float32(level()))]
         on_host = [tensor.contiguous() for tensor in on_host]
         rooms, inputs = [one.numpy() for one in on_host], [one.to(device) for one in on_host]
-        explore = exploring(self.model, obs)
+        explore = acting(self.model, obs, explores=True)
         if (run := self.compilation.runner("the policy", explore, inputs)) is None:
             return None
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lit_rl.algorithms.acting import evaluation_policies
 from lit_rl.algorithms.encoders import make_encoder
 from lit_rl.algorithms.module import LearningModule
 from lit_rl.algorithms.serving import refuse_unserved
@@ -229,7 +230,12 @@ class Algorithm(LearningModule):
             del self._traced_level
 
     def evaluation_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.policy(obs, memory)
+        action, memory = self.policy(obs, memory)
+        return self._as_evaluated(action, obs), memory
+
+    def _as_evaluated(self, action: np.ndarray, obs: Any) -> np.ndarray:
+        """The policy's actions, with any noise that only evaluation adds."""
+        return action
 
     def predict(
         self,
@@ -343,7 +349,7 @@ class Algorithm(LearningModule):
             return NoEpisodes()
         return EpisodeScorer(
             environments=self.environments,
-            policy=self.evaluation_policy,
+            make_policy=evaluation_policies(self),
             memory_size=self.memory_size,
             seed=lambda: self.seed,
             arguments=self.evaluation_arguments,

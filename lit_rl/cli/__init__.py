@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from lit_rl.cli.help import RUN_COMMANDS
 from lit_rl.cli.resolve import resolve
+from lit_rl.support.garbage import no_collecting
 from lit_rl.support.messages import UserError, did_you_mean
 
 COMMANDS = {
@@ -41,7 +42,8 @@ def _run(args: list[str]) -> None:
         )
     if command in RUN_COMMANDS:
         resolved = resolve(command, rest)
-        from lit_rl.cli.lightning_cli import run  # help and most refusals need no torch
+        with no_collecting():  # the collector would take a fifth of the time
+            from lit_rl.cli.lightning_cli import run  # help and most refusals need no torch
 
         run([command, *resolved])
     elif command in COMMANDS:

@@ -39,6 +39,8 @@ class Task:
     """The name under which the user gave it."""
     inherited: Sequence[str] = ()
     """Those of ``kwargs`` that are another environment's, and are dropped if this has no use."""
+    instances: str = "auto"
+    """The ``env_instances`` argument."""
 
     # Found out as it is opened.
     reuses_one_instance: bool | None = None
@@ -46,6 +48,10 @@ class Task:
     members: Sequence[Callable[[], Any]] = field(default=(), repr=False)
     """What a loop of Gymnasium's would make. Unless the factory changes those, we open them."""
     members_want_processes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.instances != "auto":
+            self.reuses_one_instance = self.instances == "same"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A lambda or a notebook's class must survive the pickling of a model."""
@@ -69,6 +75,7 @@ class Task:
         return replace(
             task,
             view=self.view,
+            instances=self.instances,
             **other,
             inherited=[*self.kwargs.keys() - kwargs.keys()] * bool(other),
         )

@@ -30,7 +30,8 @@ class EvaluationRequest:
 @dataclass
 class EpisodeScorer:
     environments: Environments
-    policy: Policy
+    make_policy: Callable[[], Policy]
+    """Asked at the start of each evaluation."""
     memory_size: int
     seed: Callable[[], int]
     """Asked each time, like the next: a resume or a callback may change them."""
@@ -54,7 +55,7 @@ class EpisodeScorer:
                     as_rgb(self.environment.render())
         self.evaluator = Evaluator(
             self.environment,
-            self.policy,
+            self.make_policy(),
             self.memory_size,
             self._cap,
             self.info_keys,
@@ -74,6 +75,7 @@ class EpisodeScorer:
 
     def score(self, request: EvaluationRequest) -> dict[str, float] | None:
         episodes = self.arguments()["eval_episodes"]
+        self.evaluator.policy = self.make_policy()
         seeds = generator_for(self.seed(), "evaluation", request.stage)
         with self.environments.evaluating(), ExitStack() as stack:
             screen = stack.enter_context(closing(self._screen(request))) if self.render else None

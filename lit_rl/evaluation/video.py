@@ -9,9 +9,10 @@ import numpy as np
 from lit_rl.envs.suites.registry import silenced_native_output
 from lit_rl.support.messages import UserError, import_extra, say
 
-ENOUGH_FRAMES = 1_000
-MOST_FRAMES = 10_000
-FASTEST_GIF = 50  # viewers slow down anything faster
+ENOUGH_STEPS = 1_000
+MOST_STEPS = 10_000
+SMOOTH_GIF = 20
+"""Frames a second. A GIF of a faster task leaves steps out, which spares drawing them."""
 
 
 def check_can_render(mode: str) -> None:
@@ -25,24 +26,25 @@ def check_can_render(mode: str) -> None:
 
 
 class VideoFile:
-    """Whole episodes until there are enough frames, streamed to ffmpeg."""
+    """Whole episodes until there are enough steps, streamed to ffmpeg."""
 
     def __init__(self, path: Path, fps: float) -> None:
-        self.path, self.fps = path, fps
+        self._stride = max(1, int(fps // SMOOTH_GIF)) if path.suffix == ".gif" else 1
+        self.path, self.fps = path, fps / self._stride
         self._writer: Any = None
-        self._frames = 0
+        self._steps = 0
         self._recording = True
 
     def wants_frame(self, episode_start: bool) -> bool:
-        if self._frames >= (ENOUGH_FRAMES if episode_start else MOST_FRAMES):
+        if self._steps >= (ENOUGH_STEPS if episode_start else MOST_STEPS):
             self._recording = False
-        return self._recording
+        self._steps += 1
+        return self._recording and (self._steps - 1) % self._stride == 0
 
     def show(self, frame: np.ndarray) -> None:
         if self._writer is None:
             self._writer = self._start(frame.shape[1], frame.shape[0])
         self._writer.send(np.ascontiguousarray(as_rgb(frame)))
-        self._frames += 1
 
     def _start(self, width: int, height: int) -> Any:
         ffmpeg = import_extra("imageio_ffmpeg", "video", "render")
@@ -57,7 +59,7 @@ class VideoFile:
         options: dict[str, Any] = {"output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]}
         if self.path.suffix == ".gif":
             palette = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
-            filters = ["-vf", f"fps={min(self.fps, FASTEST_GIF)},{palette}"]
+            filters = ["-vf", palette]
             options = {"codec": "gif", "pix_fmt_out": "pal8", "output_params": filters}
         writer = ffmpeg.write_frames(
             str(self.path.absolute()),

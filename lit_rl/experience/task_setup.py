@@ -31,6 +31,7 @@ def environments_for(
         settings.max_episode_steps,
         [*settings.train_wrappers],
         View(settings.image_layout, takes_images_of_any_type, settings.action_masks),
+        instances=settings.env_instances,
     )
     if saved_spaces is None:
         task.view = replace(task.view, info_shapes=info_to_keep(task))

@@ -79,6 +79,8 @@ class Checkup:
         yield "Observations", _range(played.observations, spaces.obs_dtype == np.float32)
         yield "Rewards", _range(played.rewards, False)
         yield "Episodes", _episodes(played, collector.envs.num_envs)
+        limit = self.environments.facts and self.environments.facts.longest_episode
+        yield "Time limit", f"{limit:,} steps" if limit else "none is declared"
         yield "Independent", self._independence()
         seed_globals(generator_for(1))  # as they would stand in another process
         with self._open(quietly=True) as envs:
@@ -126,7 +128,8 @@ class Checkup:
             return "not tried, since only one is ever open"
         task = self.environments.task
         try:
-            return try_together(task, task, in_processes=False).value
+            verdict = try_together(task, task, in_processes=False)
+            return verdict.value + ", as env_instances says" * (task.instances != "auto")
         except SecondOpeningFailed:
             return "no, a process can hold only one"
 

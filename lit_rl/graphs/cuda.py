@@ -11,6 +11,7 @@ from torch.fx import GraphModule
 
 from lit_rl.graphs.agreement import Function, undone
 from lit_rl.graphs.fx import fx_graph, outside_autograd
+from lit_rl.support.garbage import no_collecting
 
 WARM_UP_RUNS = 3
 
@@ -28,19 +29,6 @@ def _no_waiting() -> Iterator[None]:
             torch.cuda.set_sync_debug_mode(before)
 
 
-@contextmanager
-def _no_collecting() -> Iterator[None]:
-    """Freeing another CUDA graph during a recording is an error, so garbage goes before it."""
-    was_enabled = gc.isenabled()
-    gc.collect()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def cuda_graphed(function: Function, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Function:
     graph, state = fx_graph(function, inputs, state), [tensor.detach() for tensor in state]
     fixed_inputs = [tensor.clone() for tensor in inputs]
@@ -51,8 +39,9 @@ def cuda_graphed(function: Function, inputs: Sequence[Tensor], state: Sequence[T
             for _ in range(WARM_UP_RUNS):
                 graph(*fixed_inputs, *state)
         torch.cuda.current_stream().wait_stream(side)
+        gc.collect()  # freeing another CUDA graph during a recording is an error
         # On its own stream, since all graphs of one stream share a cuBLAS workspace.
-        with _no_collecting(), torch.cuda.graph(recording, stream=side):
+        with no_collecting(), torch.cuda.graph(recording, stream=side):
             outputs = graph(*fixed_inputs, *state)
 
     # The recording reads the graph's constants, so the graph must live as long.

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lit_rl.graphs.graph import Call, Draw, Graph, Unsupported, View, replaced, results_of
+from lit_rl.graphs.graph import CHECK, Call, Draw, Graph, Unsupported, View, replaced, results_of
 from lit_rl.graphs.noise import AS_FILLS, FILLS
 from lit_rl.support.seeding import globals_untouched
 
@@ -109,7 +109,7 @@ class _Tracer(TorchDispatchMode):
         for one in func._schema.arguments:
             if one.alias_info and one.alias_info.is_write:
                 replaced(bound.get(one.name), View, lambda view: self.written.add(view.buffer))
-        result = func(*args, **kwargs)
+        result = None if name == CHECK else func(*args, **kwargs)  # it is for the graph's runs
         made = [one if one is None else self.view_of(one, True) for one in results_of(result)]
         self.calls.append(Call(name, given, named, made))
         return result

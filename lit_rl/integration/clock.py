@@ -19,7 +19,6 @@ class TrainerClock:
         self.loop = trainer.fit_loop.epoch_loop
         self.log_every: int = vars(trainer)["log_every_n_steps"]
         self.steps, self._minimum = steps, (trainer.min_epochs, trainer.min_steps)
-        self._timers = [one for one in callbacks_of(trainer) if isinstance(one, Timer)]
         self.advance_to(steps)
 
     def number_epochs_from(self, epoch: int) -> None:
@@ -53,7 +52,9 @@ class TrainerClock:
 
     def deadline(self) -> float:
         """When ``max_time`` passes, by ``time.monotonic``."""
-        left = [timer.time_remaining() for timer in self._timers]
+        left = [
+            one.time_remaining() for one in callbacks_of(self.trainer) if isinstance(one, Timer)
+        ]
         return time.monotonic() + min((one for one in left if one is not None), default=math.inf)
 
     def release(self) -> None:

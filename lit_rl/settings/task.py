@@ -62,6 +62,13 @@ class TaskSettings(Settings):
         at_most=1_024,
         role=Role.SPEED,
     )
+    env_instances: Literal["auto", "independent", "processes", "same"] = setting(
+        "auto",
+        "Whether instances of the environment disturb each other. With auto a short trial finds "
+        "out. With independent they do not, with processes each needs a process of its own, and "
+        "with same there is one simulator or object, which is never closed.",
+        role=Role.SPEED,
+    )
     env_timeout: float = setting(
         300.0,
         "Warn of a step or reset that takes more seconds than this; 0 never does.",

@@ -40,6 +40,17 @@ def test_evaluation_does_not_disturb_a_lone_user_of_a_global_simulator():
     assert returns_of(assert_resumes_exactly(SAC, 24, **arguments)) == {5}
 
 
+def test_env_instances_overrides_the_trial(capsys):
+    def run(env, said, **settings):
+        model = fit(model_on(SAC, env, env_instances=said, eval_every=7, **settings))
+        return returns_of(model), capsys.readouterr().out
+
+    assert "own process" in run(Counter, "processes", num_envs=2)[1]
+    assert "replays its unfinished episode" in run(Counter, "same", num_envs=1)[1]
+    returns, printed = run(OnGlobalSimulator, "independent", num_envs=2)
+    assert returns != {5} and "own process" not in printed
+
+
 class Noisy(OnGlobalSimulator):
     observation_space = gym.spaces.Box(0, 100, (2,))
 

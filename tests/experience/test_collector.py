@@ -8,8 +8,9 @@ from lit_rl.envs.adapters.environment import Environment, Feedback
 from lit_rl.envs.adapters.single_agent import AgentSpaces
 from lit_rl.envs.batch.protocol import GroupPlan
 from lit_rl.envs.batch.workers import open_envs
+from lit_rl.experience.actor import Actor
 from lit_rl.experience.collector import Collector
-from lit_rl.experience.recording import record
+from lit_rl.graphs.tracing import trace
 from tests.tiny_envs import Drift
 
 
@@ -38,15 +39,24 @@ def act(obs, memory):
     return obs["vector"] + obs["image"].sum((1, 2))[:, None], memory + 1
 
 
-@pytest.mark.parametrize("recorded", [False, True])
+def for_one(vector, image, memory, level):
+    return [vector + image.sum(), memory + 1]
+
+
+@pytest.mark.parametrize("traced", [False, True])
 @pytest.mark.parametrize("num_workers", [0, 2])
-def test_the_collector_carries_named_arrays_and_memory(num_workers, recorded):
+def test_the_collector_carries_named_arrays_and_memory(num_workers, traced):
     with closing(open_envs(GroupPlan(TwoParts(), 2, 0), num_workers)) as envs:
         collector = Collector(envs, 1)
         collector.begin()
-        if recorded:
-            example = {name: torch.tensor(rows[:1]) for name, rows in collector.obs.items()}
-            steps, _ = collector.play_recording(record(act, example, torch.zeros(1, 1)), 1, 0, 5, 0)
+        if traced:
+            example = [
+                *map(torch.tensor, collector.obs.values()),
+                torch.zeros(2, 1),
+                torch.zeros(2),
+            ]
+            graph, _ = trace(for_one, [rows[0] for rows in example])
+            steps, _ = collector.start_playing(Actor(graph, []), 1, 0, 5, 0, False)()
         else:
             steps, _ = collector.play(act, 5, 0)
     assert steps.obs["image"].dtype == np.uint8 and steps.obs["image"].shape == (5, 2, 2, 2)

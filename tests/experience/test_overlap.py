@@ -92,7 +92,8 @@ def test_an_error_in_the_steps_ahead_loses_none_before_them(checkpoint_every, mo
     models = []
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         stored(LambdaCallback(on_train_start=lambda _, model: models.append(model)), **settings)
-    assert torch.load(path := last_checkpoint(models[0]))["global_step"] == 6
+    path = last_checkpoint(models[0])
+    assert torch.load(path)["global_step"] == 6
     monkeypatch.setattr(Counting, "fails_at", None)
     replay = stored(ckpt_path=path, check_task=False, **settings)
     assert replay.obs.at(np.arange(12))[:, 0].tolist() == list(range(12))

@@ -242,7 +242,7 @@ class Inspector(Callback):
         self.on_train_batch_start()
         if self.run.algorithm is PPO:
             self.record.check_rollout(batch)
-            batch = batch[:-2]
+            batch = batch[:-3]
         else:
             may_wait = self.run.vector == "as one"
             self.record.check_batch(batch, model.gamma, model.n_step, may_wait)

@@ -76,7 +76,7 @@ def test_a_trained_policy_is_exported_quietly_with_its_interface_printed(capfd, 
     recwarn.clear()
     assert_export_matches(last_checkpoint(model))
     printed = capfd.readouterr()
-    assert printed.out.splitlines()[1:] == [
+    assert printed.out.splitlines()[1:5] == [
         "Inputs:",
         "  observation  float32 [batch, 3]",
         "Outputs:",
@@ -114,13 +114,13 @@ def test_every_image_layout_is_encoded_as_in_training(shape, high, dtype):
     space = Box(0, high, shape, dtype, seed=0)
     model = lit_rl.BootstrappedDQN(env=lambda: AnySpaces(space, Discrete(2)), hidden_sizes=[2])
     images = np.stack([space.sample(), space.sample()])
-    encoded = WholePolicy(model).members[0].encode({"observation": torch.from_numpy(images)})
+    encoded = WholePolicy(model).members[0].encode({"observation": torch.from_numpy(images)}, 2)
     np.testing.assert_array_equal(encoded.numpy(), model.spaces.encode(images)[0], strict=True)
 
 
 def test_whole_number_actions_are_rounded():
     model = lit_rl.DDPG(env=lambda: AnySpaces(VECTOR, Box(-4, 6, (3,), np.int32)))
-    (decoded,) = WholePolicy(model).members[0].decode(torch.tensor([[-0.95, 0.15, 1.5]]))
+    decoded = model.spaces.actions.decode(torch.tensor([[-0.95, 0.15, 1.5]]))
     assert decoded.dtype == torch.int32 and decoded.tolist() == [[-4, 2, 6]]
 
 

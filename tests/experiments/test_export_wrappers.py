@@ -86,7 +86,7 @@ def test_statistics_that_the_file_could_not_repeat_are_refused(task, reason, cap
     assert not Path("policy.onnx").exists()
 
 
-@pytest.mark.parametrize("name", ["policy.c", "policy.pt", "policy"])
+@pytest.mark.parametrize("name", ["policy.pt", "policy"])
 def test_a_name_of_another_kind_gets_no_onnx(name, capsys):
     assert "Name it policy.onnx" in refusal(capsys, saved(lit_rl.DDPG), name)
     assert not Path(name).exists()

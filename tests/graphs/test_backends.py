@@ -18,6 +18,7 @@ from lit_rl.algorithms.compiling import compilation_for
 from lit_rl.graphs import cuda, inductor
 from lit_rl.graphs.c.compiler import processor_kind
 from lit_rl.graphs.compilation import Compilation
+from lit_rl.support.garbage import no_collecting
 from tests.families import FAMILIES
 from tests.support import fit, seeded
 
@@ -75,7 +76,7 @@ def test_graphs_are_freed_when_their_fit_ends(fails, graphs, monkeypatch):
 
     monkeypatch.setattr(Compilation, "_as_c", noted)
     model = seeded(DDPG, **FAMILIES[DDPG], compile=True)
-    with cuda._no_collecting(), pytest.raises(ZeroDivisionError) if fails else nullcontext():
+    with no_collecting(), pytest.raises(ZeroDivisionError) if fails else nullcontext():
         fit(model, callbacks=[LambdaCallback(on_train_batch_end=look)])
     assert [one() for one in made] == [None]
 

@@ -117,10 +117,11 @@ class BootstrappedDQN(OffPolicy):
         action = self._sometimes_random(action, self._exploration_level(), mask_of(obs))
         return action, torch.cat([head, state], 1)
 
-    def evaluation_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        action, memory = self.policy(obs, memory)
+    def _as_evaluated(self, action: np.ndarray, obs: Any) -> np.ndarray:
+        if not self.eval_epsilon:
+            return action
         chosen = self._sometimes_random(torch.from_numpy(action), self.eval_epsilon, mask_of(obs))
-        return chosen.numpy(), memory
+        return chosen.numpy()
 
     def _sometimes_random(self, action: Tensor, epsilon: float | Tensor, mask: Any) -> Tensor:
         random = torch.rand(action.shape, device=action.device) < epsilon

@@ -210,7 +210,12 @@ class Fit(Driver):
         last_step = self.trainer.max_steps if self.trainer.max_steps >= 0 else math.inf
         for _ in range(rounds):
             stops = self.interrupts.is_pending() or self.learner.reached_limit()
-            if stops or progress.steps >= last_step or time.monotonic() > deadline:
+            if (
+                stops
+                or self.trainer.should_stop
+                or progress.steps >= last_step
+                or time.monotonic() > deadline
+            ):
                 break
             self._learn(self._collect())
             self.bar.update()
@@ -223,7 +228,7 @@ class Fit(Driver):
                 f"{type(pl_module).__name__}.training_step must call super().training_step. It "
                 "gets a round of batches: to change how one is learned from, override update."
             )
-        self.next_epoch_number = trainer.current_epoch + trainer.is_last_batch
+        self.next_epoch_number = trainer.current_epoch + (self._rounds_left <= 0)
         ending = self._stop_if_finished()
         due = self.evaluations.is_due(ending)
         if due and self.records.logged_at < self.progress.steps:

@@ -58,7 +58,7 @@ def arrange(
     others = [training] * (instances > 1)
     if evaluation and not (others and evaluation.env == training.env):
         others.append(evaluation)
-    if not others or all(map(_is_known, [training, *others])):
+    if not others or (training.instances == "auto" and all(map(_is_known, [training, *others]))):
         return Arrangement(num_workers)
     is_apart = num_workers == instances
     try:
@@ -91,6 +91,10 @@ def _is_known(task: Task) -> bool:
 
 
 def try_together(task: Task, other: Task, in_processes: bool) -> Verdict:
+    """What the trial finds, or without one what ``env_instances`` says."""
+    if task.instances != "auto":
+        shared = Verdict.INDEPENDENT if in_processes else Verdict.SHARED
+        return {"same": Verdict.SAME, "processes": shared}.get(task.instances, Verdict.INDEPENDENT)
     tidy = no_bullet_client_left(
         unless=lambda: task.reuses_one_instance or other.reuses_one_instance
     )
