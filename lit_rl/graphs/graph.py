@@ -86,32 +86,35 @@ class Graph:
 
     def bind(self, ports: Sequence[Tensor], state: Sequence[Tensor]) -> Callable[[], None]:
         """A function that runs each row of the ports through torch, an operation at a time."""
-        steps = [(_function_for(call.name), *call[1:]) for call in self.calls]
-        given, first_output = self.ports, len(ports) - len(self.outputs)
+        buffers = dict(zip(self.state, state, strict=True))
 
-        def run_row(row: int) -> None:
-            buffers = dict(zip(self.state, state, strict=True))
-            # Copies, since a product's rounding can depend on where its rows lie in memory.
-            for view, rows in zip(given[:first_output], ports, strict=False):
-                buffers[view.buffer] = rows[row].clone()
+        def place(view: View) -> Tensor:
+            if 0 in view.shape:
+                return torch.empty(view.shape, dtype=view.dtype)
+            if view.buffer not in buffers:
+                buffers[view.buffer] = torch.empty(self.sizes[view.buffer], dtype=view.dtype)
+            return buffers[view.buffer].as_strided(view.shape, view.strides, view.offset)
 
-            def read(view: View) -> Tensor:
-                if 0 in view.shape:
-                    return torch.empty(view.shape, dtype=view.dtype)
-                return buffers[view.buffer].as_strided(view.shape, view.strides, view.offset)
-
-            for function, args, kwargs, results in steps:
-                made = function(*replaced(args, View, read), **replaced(kwargs, View, read))
-                for result, tensor in zip(results, results_of(made), strict=False):
-                    if result is not None and 0 not in result.shape:
-                        buffers[result.buffer] = tensor
-            for view, rows in zip(self.outputs, ports[first_output:], strict=True):
-                rows[row] = read(view)
+        steps: list[Any] = [
+            (_function_for(call.name), *replaced(call[1:], View, place)) for call in self.calls
+        ]
+        # Each row goes through the same buffers: a product's rounding can depend on where it lies.
+        pairs = [*zip(map(place, self.ports), (rows.unbind() for rows in ports), strict=True)]
+        first_output = len(pairs) - len(self.outputs)
+        given, made = pairs[:first_output], pairs[first_output:]
 
         def run() -> None:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
                 for row in range(len(ports[0])):
-                    run_row(row)
+                    for room, rows in given:
+                        room.copy_(rows[row])
+                    for function, args, kwargs, rooms in steps:
+                        results = results_of(function(*args, **kwargs))
+                        for room, result in zip(rooms, results, strict=False):
+                            if room is not None:
+                                room.copy_(result)
+                    for room, rows in made:
+                        rows[row].copy_(room)
 
         return run
 
