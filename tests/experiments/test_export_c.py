@@ -31,6 +31,9 @@ def test_the_manuals_program_compiles_and_prints_the_policys_action():
     printed = subprocess.run("./main", capture_output=True, text=True, check=True).stdout
     expected, _ = lit_rl.load(checkpoint).predict(np.float32([1, 0, 0.5]))
     assert float(printed.split()[-1]) == pytest.approx(expected[0], abs=1e-5)
+    Path("main.c").write_text(Path("main.c").read_text().replace("0.5f", "0.0f / 0.0f"))
+    subprocess.run([*find_compiler(), "main.c", "policy.c", "-lm", "-o", "main"], check=True)
+    assert subprocess.run("./main").returncode == 1
     assert set(re.findall("#include <(.*)>", Path("policy.c").read_text())) == {
         "math.h",
         "stdint.h",

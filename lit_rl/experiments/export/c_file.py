@@ -37,7 +37,8 @@ HEADER = """\
 extern "C"
 #endif
 /* One step. Arrays are in row-major order.{state}
-   It returns 0, or 1 if an index was out of range. Only one thread may call it at a time. */
+   It returns 0, or 1 if an index was out of range. If an input is NaN or infinite, it returns 2
+   and writes nothing. Only one thread may call it at a time. */
 {signature};
 
 #endif
@@ -152,6 +153,9 @@ def _code(
         body.append(
             f"{alias} = {one.name};" if one.view.buffer in source.buffers else f"(void){one.name};"
         )
+        if one.is_const and one.view.dtype.is_floating_point:
+            body.append(f"for (long i = 0; i < {one.size}; i++)")
+            body.append(f"  if (!isfinite({one.name}[i])) return 2;")
         if one.port == STATE:
             arrays.append(f"static float {(after := f'b{graph.outputs[-1].buffer}')}[{one.size}];")
             ending = [f"for (long i = 0; i < {one.size}; i++) {one.name}[i] = {after}[i];"]
