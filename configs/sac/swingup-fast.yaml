@@ -21,9 +21,11 @@ model:
     target_entropy: 0
     num_envs: 4
     updates_per_step: 0.5
+    overlap: true
     eval_every: 3_000
     eval_episodes: 8 # a policy that is not yet reliable can pass one or two
 trainer:
+  accelerator: cpu # networks this small are faster there
   callbacks:
     - class_path: EarlyStopping
       init_args: {monitor: eval/return, mode: max, stopping_threshold: 820, patience: 1_000_000}
