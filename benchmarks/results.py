@@ -25,12 +25,21 @@ ONE_STEP = "n_step=1 prioritized=false double_q=false"
 BACKWARD = f"ebu=true {ONE_STEP}"
 CLASSIC_WITH_MORE_STEPS = "relational=false total_steps=175000"
 ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
+ONLY_THE_TASK = {
+    "battery": ("lit_rl/Battery-v0 baseline=lit_rl.envs.examples.battery.rule", 50_000),
+    "car-continuous": ("MountainCarContinuous-v0", 50_000),
+    "car": ("MountainCar-v0", 200_000),
+    "acrobot": ("Acrobot-v1", 100_000),
+    "lander": ("LunarLander-v3", 200_000),
+    "taxi": ("Taxi-v4", 200_000),
+}
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
 
 @dataclass
 class Case:
-    preset: str
+    preset: str | None
+    """With None, it is chosen for the task."""
     overrides: str = ""
     seeds: tuple[int, ...] = (0, 1, 2)
     episodes: int = 20
@@ -41,13 +50,17 @@ class Case:
 
 
 CASES = {
+    **{
+        f"auto-{name}": Case(None, f"env={env} total_steps={steps}")
+        for name, (env, steps) in ONLY_THE_TASK.items()
+    },
     "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000 compile=true", episodes=10),
     "sac-halfcheetah-all": Case(
         "sac/halfcheetah-all", "total_steps=30000 compile=true", episodes=10
     ),
     "sac-hopper": Case("sac/hopper", "total_steps=100000 compile=true", episodes=10),
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
-    "make-train": Case("sac/swingup-fast", "compile=true", seeds=tuple(range(20, 30)), episodes=10),
+    "make-train": Case("sac/swingup-fast", seeds=tuple(range(30, 40)), episodes=10),
     "fast-pendulum": Case("sac/fast", "env=Pendulum-v1 total_steps=40000"),
     "fast-lunar": Case(
         "sac/fast", "env=LunarLanderContinuous-v3 total_steps=100000", solved_at=250
@@ -87,6 +100,7 @@ CASES = {
     "pong-one-step": Case("bootstrapped_dqn/pong", ONE_STEP, (0,), 5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
+    "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=10),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
     "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
     "spread": Case("maddpg/simple_spread", episodes=200),
@@ -116,7 +130,8 @@ def train_and_score(
 ) -> tuple[int, float, float]:
     """The steps, the score, and the processor seconds that this call trained for."""
     name = f"{name}-seed{seed}"
-    start: list[object] = ["--config", case.preset, "--seed_everything", seed, "--name", name]
+    start: list[object] = ["--config", case.preset] if case.preset else []
+    start += ["--seed_everything", seed, "--name", name]
     start += [f"--model.{override}" for override in [*case.overrides.split(), "num_threads=1"]]
     if case.solved_at is not None:
         rule = {"monitor": "eval/return", "mode": "max", "patience": 10**6}

@@ -9,4 +9,7 @@ from .algorithms.sac.algorithm import SAC as SAC
 from .algorithms.td3.algorithm import TD3 as TD3
 from .algorithms.trpo.algorithm import TRPO as TRPO
 from .experience.replay.transitions import Transitions as Transitions
+from .experiments.choice import auto as auto
+from .experiments.showing import plot as plot
+from .experiments.showing import watch as watch
 from .networks.target import Target as Target

@@ -78,7 +78,8 @@ def test_a_preset_trains(preset, monkeypatch, tmp_path):
     if issubclass(getattr(lit_rl, model["class_path"]), lit_rl.OffPolicy):
         short.update(learning_starts=32, updates_per_step=0.25)
     if "env" not in model["init_args"]:
-        short["env"] = "Pendulum-v1"
+        own = {"BootstrappedDQN": "CartPole-v1", "MADDPG": "mpe2.simple_spread_v4"}
+        short["env"] = own.get(model["class_path"], "Pendulum-v1")
     if "compile" in model["init_args"]:
         short["compile"] = False
     if "breakout" in preset:

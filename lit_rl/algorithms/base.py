@@ -38,6 +38,7 @@ from lit_rl.storage.checkpoints import KEY
 from lit_rl.storage.launch import command_for
 from lit_rl.support import machine
 from lit_rl.support.devices import send
+from lit_rl.support.imports import import_object
 from lit_rl.support.messages import UserError, did_you_mean, say
 from lit_rl.support.named_arrays import VECTOR, each, rows_in
 from lit_rl.support.ranks import Ranks
@@ -55,6 +56,7 @@ class Algorithm(LearningModule):
     """Whether each network takes images in some way, and so need not have floats flattened."""
     memory_size: int = 0
     """Floats that the policy carries from step to step. They start at zero in each episode."""
+    scales_rewards = False
     overlap = False
     """Whether a worker collects the next round while this one is learned from."""
     step_unit, monitor_mode = "steps", "max"
@@ -91,6 +93,7 @@ class Algorithm(LearningModule):
         self.eval_max_steps, self.log_every = settings.eval_max_steps, settings.log_every
         self.checkpoint_every = settings.checkpoint_every or 0
         self.snapshot_every = settings.snapshot_every or 0
+        self.eval_deterministic = settings.eval_deterministic
         self.render, self.render_fps = settings.render, settings.render_fps
         keys = settings.log_info_keys
         self.log_info_keys = [keys] if isinstance(keys, str) else [*keys]
@@ -230,7 +233,7 @@ class Algorithm(LearningModule):
             del self._traced_level
 
     def evaluation_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        action, memory = self.policy(obs, memory)
+        action, memory = self.policy(obs, memory, explore=not self.eval_deterministic)
         return self._as_evaluated(action, obs), memory
 
     def _as_evaluated(self, action: np.ndarray, obs: Any) -> np.ndarray:
@@ -328,6 +331,8 @@ class Algorithm(LearningModule):
         self._require_memory_for_a_batch()
         self._load_init_from()
         environments, answered = self.environments, self.extension_names()
+        scaling = {"normalize_obs": self.normalize_obs, "normalize_reward": self.scales_rewards}
+        answered += [name for name, is_on in scaling.items() if is_on]
         plan = GroupPlan(
             self.task, self.num_envs, seed, self.log_info_keys, environments.statistics()
         )
@@ -358,7 +363,15 @@ class Algorithm(LearningModule):
             render=self.render if may_render else None,
             render_fps=self.render_fps,
             annotate=self._annotate,
+            baseline=self._baseline_rule(),
         )
+
+    def _baseline_rule(self) -> Any:
+        rule = self._settings.baseline
+        rule = import_object(rule, "baseline") if isinstance(rule, str) else rule
+        if not (rule is None or callable(rule)):
+            raise UserError(f"baseline must be a function or its import path, not {rule!r}.")
+        return rule
 
     def changed_tasks(self) -> list[str]:
         return self.environments.changed_tasks(self.eval_episodes > 0, self.check_task)

@@ -18,7 +18,7 @@ from lit_rl.settings.declaration import REQUIRED, Setting
 from lit_rl.settings.plain_data import as_plain_data
 from lit_rl.settings.stored_forms import to_stored, unmarked
 from lit_rl.storage.identity import same_setting
-from lit_rl.support.imports import FUNCTION, import_path
+from lit_rl.support.imports import FUNCTION, SCRIPTS, import_path
 from lit_rl.support.messages import UserError, say
 
 Built = TypeVar("Built")
@@ -70,6 +70,9 @@ def storable_arguments(known: Arguments, given: Mapping[str, Any]) -> dict[str, 
         given["env"] = None  # a function cannot be stored
     if not isinstance(given.get("eval_env"), str | None):
         given["eval_env"] = FUNCTION  # None would mean training's
+    if callable(rule := given.get("baseline")):  # it only watches, so a run can go on without it
+        is_named = inspect.isfunction(rule) and "<" not in rule.__qualname__
+        given["baseline"] = rule if is_named and rule.__module__ not in SCRIPTS else None
     return {
         name: spelt_out(name, as_plain_data(name, given[name], one))
         for name, one in known.items()

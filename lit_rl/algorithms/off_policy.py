@@ -82,6 +82,10 @@ class OffPolicy(Algorithm):
         return info_that_rewards_need(task, her.info_keys) if her else {}
 
     @property
+    def scales_rewards(self) -> bool:  # type: ignore[override]
+        return self.reward_scale is not None
+
+    @property
     def compiles(self) -> bool:
         """Whether graphs were asked for, or are the device's default."""
         asked = self._settings.compile

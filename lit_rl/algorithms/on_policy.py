@@ -77,6 +77,7 @@ class OnPolicy(Algorithm):
         self.critic = nn.Sequential(
             encoder, orthogonal_mlp(*sizes, gain=1.0, activation=self.make_activation)
         )
+        self.scales_rewards = settings.normalize_reward
         self.return_normalizer = RunningNormalizer(()) if settings.normalize_reward else None
 
     def make_front(self) -> tuple[nn.Module, int]:

@@ -15,6 +15,7 @@ COMMANDS = {
     **RUN_COMMANDS,
     "check": "Try an environment, and say what to know before training on it.",
     "sweep": "Train configs over seeds and a grid of overrides.",
+    "tune": "Search for better settings within a time, and write them as a config.",
     "report": "Compare the runs under some folders, in one page.",
     "export": "Write a checkpoint's policy as ONNX, or as C.",
 }

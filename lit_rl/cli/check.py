@@ -7,6 +7,7 @@ from lit_rl.settings.arguments import refuse_unknown
 from lit_rl.settings.declaration import declared_in
 from lit_rl.settings.learning import AlgorithmSettings
 from lit_rl.settings.task import TaskSettings
+from lit_rl.storage.launch import command
 from lit_rl.support.messages import say
 
 NAMES = [*declared_in(TaskSettings), "eval_episodes"]
@@ -31,3 +32,4 @@ def main(args: list[str]) -> None:
         checkup = Checkup.of_task(AlgorithmSettings(**{k: given[k] for k in NAMES if k in given}))
     for subject, text in checkup.findings():
         say(f"{subject:<18}{text}")
+    say(f"Train with: {command('fit', *args)}")

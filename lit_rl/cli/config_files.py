@@ -8,7 +8,7 @@ from typing import Any
 import webencodings
 import yaml
 
-import lit_rl
+from lit_rl.settings.presets import presets
 from lit_rl.settings.yaml_text import Loader
 from lit_rl.storage.bounded import TooLarge, check_yaml, read_bytes
 from lit_rl.support.messages import UserError, did_you_mean, first_line
@@ -63,13 +63,6 @@ def _is_plain_text(text: str, parsed: Any) -> bool:
     if isinstance(parsed, dict) and parsed and all(item is None for item in parsed.values()):
         return not any(null in text for null in NULLS)
     return text not in NULLS if parsed is None else isinstance(parsed, str) and not is_quoted(text)
-
-
-def presets() -> dict[str, Path]:
-    """The shipped files by their short names, such as ``sac/pendulum``."""
-    package = Path(lit_rl.__file__).parent
-    folder = package / "presets" if (package / "presets").is_dir() else package.parent / "configs"
-    return {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.yaml"))}
 
 
 def read_config(name: str) -> dict[str, Any]:

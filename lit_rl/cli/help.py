@@ -16,7 +16,7 @@ from lit_rl.settings.declaration import REQUIRED, declared_in
 
 WIDTH = 100
 RUN_COMMANDS = {
-    "fit": "Train an algorithm, or resume a run with --ckpt_path.",
+    "fit": "Train on a task, with settings chosen for it unless you name them; or resume a run.",
     "validate": "Evaluate the checkpoint that --ckpt_path names, on fresh episodes.",
     "test": "The same on a third set of episodes, to report once all choices are made.",
 }
@@ -26,7 +26,8 @@ OPTIONS = {
     "files and flags win.",
     "print_config": "Print all the settings as YAML and exit. With =skip_default, only those "
     "that differ from their defaults.",
-    "model": "An algorithm's name, your own as my_module.MyAlgorithm, or a file with this section.",
+    "model": "An algorithm's name, your own as my_module.MyAlgorithm, or a file with this section. "
+    "Without it and a config, --model.env alone has the algorithm chosen.",
     "trainer": "A file with this section. Where one of its arguments takes a class, a flag such "
     "as --trainer.logger.help CSVLogger explains that class.",
     "seed_everything": "The run's seed. By default a random one, which config.yaml records.",

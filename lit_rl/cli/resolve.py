@@ -19,7 +19,7 @@ from lit_rl.settings.common import COMMON
 from lit_rl.settings.declaration import declared_in
 from lit_rl.settings.stored_forms import from_stored, simplified, to_stored
 from lit_rl.settings.yaml_text import as_line
-from lit_rl.support.messages import UserError, did_you_mean
+from lit_rl.support.messages import UserError, did_you_mean, say
 
 TRAINER_COUNTS = ("max_steps", "min_steps", "max_epochs", "min_epochs", "log_every_n_steps")
 FOUND_BY_SETTINGS = ("best", "last")
@@ -55,15 +55,38 @@ def resolve(command: str, args: list[str]) -> list[str]:
         if _last(options, "model.image_layout") == "auto":  # which is as the checkpoint has it
             layout = config["model"].get("image_layout", "auto")
             options.append(("config", {"model": {"image_layout": layout}}))
+    if not class_name and _last(options, "model.env"):
+        return resolve(command, with_the_choice(args))
     if not class_name:
         _check_top_level([flag.partition(".")[0] for flag, _ in options], {})
         if any(flag == "config" for flag, _ in options):
             raise UserError(
                 "The config names no algorithm. Set model.class_path, or add --model SAC."
             )
-        raise UserError("Say what to run: --config FILE, --model SAC, or --ckpt_path FILE.")
+        raise UserError(
+            "Say what to run: --model.env ID, --config FILE, --model SAC, or --ckpt_path FILE."
+        )
     model = described(str(class_name))
     return [f"--model={model.class_path}", *_for_the_parser(options, model)]
+
+
+def with_the_choice(args: list[str]) -> list[str]:
+    """Where they name a task and no algorithm, ours goes first, with its settings."""
+    options = _split(args)
+    if _last(options, "model.class_path") or not _last(options, "model.env"):
+        return args
+    _check_top_level([flag.partition(".")[0] for flag, _ in options], {})
+    given, _ = _gathered([one for one in options if one[0].split(".")[0] in ("model", "config")])
+    refuse_unknown(
+        "The model", given, {k for one in SETTINGS_BY_NAME.values() for k in declared_in(one)}
+    )
+    from lit_rl.experiments.choice import choose
+
+    choice = choose(given)
+    # A comment, since what --print_config prints must stay a config.
+    say("# " * any(flag == "print_config" for flag, _ in options) + choice.reasons)
+    chosen = {"model": {"class_path": choice.algorithm, "init_args": choice.arguments}}
+    return [f"--config={as_line(chosen)}", *args]
 
 
 def _for_the_parser(options: list[Option], model: Described) -> list[str]:
@@ -116,7 +139,10 @@ def model_settings(
 
     They are laid over the arguments ``below``.
     """
-    options: list[Option] = [("config", {"model": below or {}}), *_split(args)]
+    return _gathered([("config", {"model": below or {}}), *_split(args)])
+
+
+def _gathered(options: list[Option]) -> tuple[dict[str, Any], set[str]]:
     class_path, flagged = _last(options, "model.class_path"), set()
     arguments = verbatim.ModelArguments(described(class_path).arguments if class_path else COMMON)
     for flag, value in options:

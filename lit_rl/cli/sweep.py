@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from lit_rl.cli.config_files import parse_flag
-from lit_rl.cli.resolve import resolve
+from lit_rl.cli.resolve import resolve, with_the_choice
 from lit_rl.experiments.sweep.plan import (
     NOT_IN_A_SWEEP,
     Request,
@@ -103,6 +103,8 @@ def _requests(
     if not configs and not any(flag.startswith(("--model", "--config")) for flag in flags):
         raise UserError("Say what to run: --config FILE, or --model SAC with its arguments.")
     requests = []
+    if not configs and not {"model", "model.env"} & grid[0].keys():
+        overrides = with_the_choice(overrides)  # once, and not for each point
     for config in configs or [""]:
         file = "" if config.lstrip().startswith("{") else Path(config).stem
         for point in grid:

@@ -47,12 +47,12 @@ def run_sweep(
     if address:
         sweep_ray.import_ray(address)
     try:
-        variants = _distinct(_checked(requests, seeds[0], jobs or usable_cores()))
+        variants = _distinct(checked_variants(requests, seeds[0], jobs or usable_cores()))
         on_cluster = address not in (None, "", sweep_ray.LOCAL)
         # From all the runs, not those left, so that a resumed run has the threads it began with.
         total = len(variants) * len(seeds)
         jobs = min(total, jobs or (total if on_cluster else automatic_jobs(variants)))
-        fit = partial(_fit, 1 if on_cluster else max(1, usable_cores() // jobs))
+        fit = partial(fit_run, 1 if on_cluster else max(1, usable_cores() // jobs))
         start: Callable[[Run], Job] = partial(LocalJob, fit)
         if address:
             start = partial(sweep_ray.RayJob, address, jobs, fit)
@@ -71,7 +71,7 @@ def run_sweep(
     _conclude(sweep, runs, args)
 
 
-def _checked(requests: list[Request], seed: int, jobs: int) -> list[Variant]:
+def checked_variants(requests: list[Request], seed: int, jobs: int) -> list[Variant]:
     """In other processes, since building networks here would make forks unsafe."""
     total, variants = len(requests), list[Variant]()
     count = min(jobs, MOST_CHECKING_PROCESSES, math.ceil(total / VARIANTS_FOR_A_PROCESS))
@@ -161,7 +161,7 @@ class _Unstarted(RunCLI):
             self.has_parser = True
 
 
-def _fit(threads: int, run: Run) -> bool:
+def fit_run(threads: int, run: Run) -> bool:
     cli, folder = _Unstarted().build(run.variant.args, run.seed), RunFolder(run.path)
     model: Any = cli.model
     model.launch.folder = run.path

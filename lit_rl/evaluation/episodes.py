@@ -16,7 +16,8 @@ from lit_rl.envs.batch.player import Player
 from lit_rl.envs.batch.vector_batch import VectorBatch
 from lit_rl.envs.batch.watchdog import EVALUATION
 from lit_rl.evaluation.metrics import statistics_of
-from lit_rl.experience.collector import Collector, Policy, forget
+from lit_rl.experience.actor import Policy
+from lit_rl.experience.collector import Collector, forget
 from lit_rl.experience.statistics import episode_columns
 from lit_rl.support.messages import SayOnce, UserError
 from lit_rl.support.named_arrays import stack
@@ -56,7 +57,7 @@ class Evaluator:
     pulses: Any
     """See ``Watchdog``."""
     annotate: Annotate
-    say_once: SayOnce = field(default_factory=SayOnce)
+    say_once: Any = field(default_factory=SayOnce)
 
     def run(
         self,

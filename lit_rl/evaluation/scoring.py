@@ -3,14 +3,15 @@
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lit_rl.envs.suites.registry import silenced_native_output
 from lit_rl.evaluation.episodes import Annotate, Evaluator, default_cap
+from lit_rl.evaluation.references import Rule, random_policy, ruled_by
 from lit_rl.evaluation.video import LiveView, VideoFile, as_rgb, check_can_render
-from lit_rl.experience.collector import Policy
+from lit_rl.experience.actor import Policy
 from lit_rl.experience.environments import Environments
 from lit_rl.support.messages import UserError
 from lit_rl.support.seeding import generator_for, globals_untouched
@@ -43,6 +44,7 @@ class EpisodeScorer:
     render: str | None
     render_fps: float | None
     annotate: Annotate
+    baseline: Rule | None = None
 
     def __post_init__(self) -> None:
         if self.render:
@@ -53,6 +55,10 @@ class EpisodeScorer:
                 with globals_untouched(), silenced_native_output():
                     self.environment.reset(seed=0)
                     as_rgb(self.environment.render())
+        self._references: tuple[Any, dict[str, float]] = None, {}
+        """What the scores of random play and the baseline depend on, and those scores."""
+        self.video = Path()
+        """The latest that was written."""
         self.evaluator = Evaluator(
             self.environment,
             self.make_policy(),
@@ -74,24 +80,58 @@ class EpisodeScorer:
         return settings if is_whole else settings | {"the cap on an episode": self._cap()}
 
     def score(self, request: EvaluationRequest) -> dict[str, float] | None:
-        episodes = self.arguments()["eval_episodes"]
+        scores = self.play(request)
+        if not scores or (references := self._score_references(request)) is None:
+            return None
+        prefix = "test" if request.stage == "test" else "eval"
+        return {f"{prefix}/{name}": value for name, value in (scores | references).items()}
+
+    def play(self, request: EvaluationRequest) -> dict[str, float]:
+        """The policy's own metrics, which are empty if it was interrupted."""
         self.evaluator.policy = self.make_policy()
+        return self._play_with(self.evaluator, request, self._screen if self.render else None)
+
+    def _score_references(self, request: EvaluationRequest) -> dict[str, float] | None:
+        """They are played again only when the episodes have changed."""
+        if self._references[0] != (key := (request.stage, self.seed(), self.settings())):
+            scores = {}
+            for name, rule in {"random": None, "baseline": self.baseline}.items():
+                if name == "random" or rule:
+                    policy = random_policy(
+                        self.environment.spaces, generator_for(self.seed(), name)
+                    )
+                    evaluator = replace(self.evaluator, policy=policy, say_once=lambda _: None)
+                    if not (played := self._play_with(evaluator, request, rule=rule)):
+                        return None
+                    scores[f"{name}_return"] = played["return"]
+            self._references = key, scores
+        return self._references[1]
+
+    def _play_with(
+        self,
+        evaluator: Evaluator,
+        request: EvaluationRequest,
+        open_screen: Callable[[EvaluationRequest], Any] | None = None,
+        rule: Rule | None = None,
+    ) -> dict[str, float]:
+        episodes = self.arguments()["eval_episodes"]
         seeds = generator_for(self.seed(), "evaluation", request.stage)
         with self.environments.evaluating(), ExitStack() as stack:
-            screen = stack.enter_context(closing(self._screen(request))) if self.render else None
+            screen = stack.enter_context(closing(open_screen(request))) if open_screen else None
+            if rule:
+                stack.enter_context(ruled_by(self.environment, rule))
             try:
-                scores = self.evaluator.run(episodes, seeds, screen, request.interrupted)
+                return evaluator.run(episodes, seeds, screen, request.interrupted) or {}
             except UserError as error:
                 raise UserError(f"Evaluating at step {request.steps}. {error}") from None
-        prefix = "test" if request.stage == "test" else "eval"
-        return scores and {f"{prefix}/{name}": value for name, value in scores.items()}
 
     def _screen(self, request: EvaluationRequest) -> VideoFile | LiveView:
         fps = self.render_fps or self.environment.render_fps
         if self.render == "human":
             return LiveView(fps)
         path = request.videos / f"{request.stage}_step_{request.steps:09d}.{self.render}"
-        return VideoFile(path if request.stage == "training" else _unused(path), fps)
+        self.video = path if request.stage == "training" else _unused(path)
+        return VideoFile(self.video, fps)
 
     def close(self) -> None:
         self.environments.close_evaluation()

@@ -29,6 +29,8 @@ from lit_rl.support.seeding import generator_for, seed_globals
 
 EPISODES, MOST_STEPS, MOST_SECONDS = 5, 10_000, 10.0
 FAR_FROM_ONE = 50
+SCALING = ("normalize_obs", "normalize_reward")
+"""Their notices are needless here, where the ranges are printed."""
 COLOURS = re.compile(r"\x1b\[\d+m|WARN: ")
 
 
@@ -97,7 +99,9 @@ class Checkup:
         plan = GroupPlan(environments.task, size or self.num_envs, 0)
         with contextlib.ExitStack() as opened:
             with contextlib.redirect_stdout(io.StringIO()) if quietly else contextlib.nullcontext():
-                training = environments.open_training(plan, self.num_workers, self.evaluates, ())
+                training = environments.open_training(
+                    plan, self.num_workers, self.evaluates, SCALING
+                )
                 envs = opened.enter_context(training)
             if self.evaluates and not quietly:
                 environments.open_evaluation(render=False)

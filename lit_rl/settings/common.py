@@ -7,5 +7,7 @@ COMMON = declared_in(AlgorithmSettings)
 BUDGETS = names_in_role(COMMON, Role.BUDGET)
 NAMING_CODE = names_where(COMMON, lambda declared: declared.names)
 """Those that make a process import something."""
-NAMING_CLASSES = names_where(COMMON, lambda one: one.names not in (None, Code.ENVIRONMENT))
+NAMING_CLASSES = names_where(
+    COMMON, lambda one: one.names not in (None, Code.ENVIRONMENT, Code.RULE)
+)
 """Those that hold import paths, or mappings with class_path and init_args."""

@@ -13,7 +13,17 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from types import UnionType
-from typing import Any, ClassVar, TypeVar, Union, cast, dataclass_transform, get_args, get_origin
+from typing import (
+    Any,
+    ClassVar,
+    NamedTuple,
+    TypeVar,
+    Union,
+    cast,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 AnySettings = TypeVar("AnySettings", bound="Settings")
 REQUIRED = inspect.Parameter.empty
@@ -45,6 +55,14 @@ class Code(Enum):
     ENCODER = "encoder"
     OPTIMIZER = "optimizer"
     SCHEDULER = "scheduler"
+    RULE = "rule"
+
+
+class Between(NamedTuple):
+    """A range of numbers, ends included."""
+
+    low: Any
+    high: Any
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,8 @@ class Setting:
     """It shapes a schedule that a run with ``init_from`` starts at the end of."""
     is_outside_update: bool = False
     """Though it changes learning, no update reads it, so a compiled one outlasts a new value."""
+    search: Between | tuple[Any, ...] | None = None
+    """Where ``tune`` looks for a better value: a range, or some choices."""
     is_users: bool = False
     """A subclass declares it in its own ``__init__``."""
 

@@ -1,9 +1,9 @@
 """The arguments that all models, all algorithms, or a whole family of them share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from lit_rl.settings.declaration import Code, Role, Settings, inherited, setting, settings
+from lit_rl.settings.declaration import Between, Code, Role, Settings, inherited, setting, settings
 from lit_rl.settings.extensions import GSDE, HER, Demonstrations, Prioritized
 from lit_rl.settings.limits import LARGEST_BATCH, WIDEST
 from lit_rl.settings.task import TaskSettings
@@ -56,6 +56,7 @@ class AlgorithmSettings(TaskSettings, OptimizerSettings):
         False,
         "Standardise observations by their running mean and deviation, which are saved with the "
         "policy.",
+        search=(False, True),
     )
     encoder: str | dict[str, Any] | None = setting(
         None,
@@ -69,7 +70,9 @@ class AlgorithmSettings(TaskSettings, OptimizerSettings):
     total_episodes: int | None = setting(
         None, "Also stop once this many training episodes have ended.", role=Role.BUDGET
     )
-    gamma: float = setting(0.99, "The discount factor.", at_most=1)
+    gamma: float = setting(
+        0.99, "The discount factor.", at_most=1, search=(0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
+    )
     hidden_sizes: Sequence[int] = setting(
         (256, 256), "Widths of the networks' hidden layers.", at_most=WIDEST, is_size=True
     )
@@ -123,6 +126,20 @@ class AlgorithmSettings(TaskSettings, OptimizerSettings):
         restarts_best=True,
         role=Role.SCORING,
     )
+    eval_deterministic: bool = setting(
+        True,
+        "With false, evaluation samples actions as training does, for tasks where only a mixed "
+        "policy works.",
+        restarts_best=True,
+        role=Role.SCORING,
+    )
+    baseline: str | Callable[..., Any] | None = setting(
+        None,
+        "Your own rule from an observation to an action, as an import path or in Python a "
+        "function. It is scored on evaluation's episodes, as eval/baseline_return.",
+        names=Code.RULE,
+        role=Role.WATCHING,
+    )
     monitor: str = setting(
         "eval/return", "The metric whose highest value picks best.ckpt.", role=Role.WATCHING
     )
@@ -152,8 +169,8 @@ class AlgorithmSettings(TaskSettings, OptimizerSettings):
     )
 
     def check(self) -> None:
-        for name in ("render", "eval_env", "eval_env_kwargs") if not self.eval_episodes else ():
-            if getattr(self, name):
+        for name in ("render", "eval_env", "eval_env_kwargs", "baseline"):
+            if getattr(self, name) and not self.eval_episodes:
                 raise UserError(f"{name} is for evaluation, but eval_episodes is 0. Drop one.")
 
 
@@ -174,7 +191,9 @@ class OffPolicySettings(AlgorithmSettings):
     train_freq: int = setting(
         1, "Steps that each environment takes between rounds of updates.", at_most=2**20
     )
-    n_step: int = setting(1, "Rewards summed in a target before it bootstraps.", at_most=10_000)
+    n_step: int = setting(
+        1, "Rewards summed in a target before it bootstraps.", at_most=10_000, search=(1, 3, 5, 10)
+    )
     prioritized: bool | Prioritized = setting(
         False, "Sample transitions by their TD error (Schaul et al. 2016)."
     )
@@ -190,6 +209,7 @@ class OffPolicySettings(AlgorithmSettings):
         False,
         "Learn from rewards divided by the running deviation of the discounted return. The "
         "replay and the logs keep raw rewards.",
+        search=(False, True),
     )
     overlap: bool = setting(False, OVERLAP)
 
@@ -206,16 +226,23 @@ class OffPolicySettings(AlgorithmSettings):
 class DeterministicSettings(OffPolicySettings):
     """A deterministic actor with Gaussian exploration, and its critics."""
 
-    actor_lr: float = setting(3e-4, "Learning rate of the actor.", above=0)
-    critic_lr: float = setting(3e-4, "Learning rate of the critics.", above=0)
+    actor_lr: float = setting(
+        3e-4, "Learning rate of the actor.", above=0, search=Between(1e-4, 5e-3)
+    )
+    critic_lr: float = setting(
+        3e-4, "Learning rate of the critics.", above=0, search=Between(1e-4, 5e-3)
+    )
     tau: float = setting(
         0.005,
         "Share of the way that the target networks move at each of the actor's updates.",
         above=0,
         at_most=1,
+        search=Between(0.002, 0.1),
     )
     noise_std: float = setting(
-        0.1, "Deviation of the exploration noise, with actions scaled to [-1, 1]."
+        0.1,
+        "Deviation of the exploration noise, with actions scaled to [-1, 1].",
+        search=Between(0.05, 0.7),
     )
     critic_hidden_sizes: Sequence[int] | None = setting(
         None,
@@ -234,6 +261,7 @@ class OnPolicySettings(AlgorithmSettings):
         2048,
         help="Steps in each rollout, summed over the environments and rounded up to a multiple of "
         "num_envs.",
+        search=(256, 512, 1024, 2048, 4096),
     )
     minibatch_size: int = setting(
         64, "Samples in each Adam step, at most.", at_most=LARGEST_BATCH, is_size=True
@@ -242,12 +270,16 @@ class OnPolicySettings(AlgorithmSettings):
         10, "Passes that Adam makes over each rollout.", at_most=2**20, is_outside_update=True
     )
     gae_lambda: float = setting(
-        0.95, "From one-step advantages at 0 to whole returns at 1.", at_most=1
+        0.95,
+        "From one-step advantages at 0 to whole returns at 1.",
+        at_most=1,
+        search=(0.8, 0.9, 0.95, 0.98),
     )
     normalize_reward: bool = setting(
         False,
         "Learn from rewards divided by the running deviation of the discounted return. Logged "
         "returns stay the environment's own.",
+        search=(False, True),
     )
     initial_std: float = setting(
         1.0,

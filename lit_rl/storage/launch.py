@@ -15,6 +15,7 @@ import yaml
 from lit_rl.settings.yaml_text import as_flag_text
 from lit_rl.storage.folder import DEFAULT_ROOT, RunFolder
 from lit_rl.storage.identity import saved_config
+from lit_rl.support.notebooks import in_notebook
 
 
 @dataclass
@@ -58,12 +59,13 @@ def command_for(
     model, stored = config["model"], config.get("trainer", {}) if subcommand == "fit" else {}
     trainer = reopening.resumed_trainer_settings(stored, checkpoint)
     again = reopening.arguments_to_pass_again(model["init_args"])
-    if not _runs_our_main() and (own := python_calls.out_of_a_commands_reach(model)):
+    own = [] if _runs_our_main() else python_calls.out_of_a_commands_reach(model)
+    if own or in_notebook():
         flags = zip(more[::2], more[1::2], strict=True)
         again |= {flag.removeprefix("--model."): yaml.safe_load(text) for flag, text in flags}
         plain = {k: v for k, v in trainer.items() if not isinstance(v, dict | list)}
         call = python_calls.trainer_call(subcommand, checkpoint, model, again, plain)
-        return f"{call}  # in Python, where you have {', '.join(own)}"
+        return call + f"  # in Python, where you have {', '.join(own)}" * bool(own)
     parts = reopening.trainer_settings_to_pass_again(trainer, checkpoint)
     words = [subcommand, "--ckpt_path", str(checkpoint), *more]
     for section, settings in (("model", again), ("trainer", parts)):

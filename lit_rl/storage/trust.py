@@ -29,12 +29,14 @@ from lit_rl.support.messages import UserError
 
 LIBRARIES = {"lit_rl", "gymnasium", "pettingzoo", "mpe2", "torch", "lightning"}
 THEIR_SHELVES = re.compile(
-    r"lit_rl$|gymnasium$|gymnasium\.(wrappers|envs)|pettingzoo\.|mpe2\.\w+_v\d+$|torch\.(nn|optim)"
+    r"lit_rl$|lit_rl\.envs\.examples\."
+    r"|gymnasium$|gymnasium\.(wrappers|envs)|pettingzoo\.|mpe2\.\w+_v\d+$|torch\.(nn|optim)"
     r"|lightning\.pytorch\.(callbacks|loggers|profilers|plugins|strategies|accelerators)"
 )
 """The parts of those libraries that a run has any use for."""
 MAKES_OTHERS = re.compile(r"GymV\d+Environment")
 NAMES_OF_AN_ENV = ("env", "environment")
+NAMES_OF_AN_OBSERVATION = ("obs", "observation", "state")
 TRAINERS_CLASSES = ("callbacks", "logger", "plugins", "profiler", "strategy", "accelerator")
 TRAINERS_PARTS = (
     *(callbacks.Callback, loggers.Logger, profilers.Profiler, accelerators.Accelerator),
@@ -55,7 +57,9 @@ def refusal(name: str, reason: Distrusted, remedy: str) -> UserError:
     )
 
 
-def _found(path: Any, is_plausible: Callable[[ast.AST], bool] = bool) -> Any:
+def _found(
+    path: Any, is_plausible: Callable[[ast.AST], bool] = bool, kind: str = "that kind of thing"
+) -> Any:
     """What a path names, or None where there is no such module: that fails later, plainly."""
     if not isinstance(path, str) or not re.fullmatch(r"\w+([.:][\w<>]+)*", path):
         raise Distrusted(f"holds {path!r}, which is no import path")
@@ -66,7 +70,7 @@ def _found(path: Any, is_plausible: Callable[[ast.AST], bool] = bool) -> Any:
     definition = names and spec and definition_of(spec, names[0])
     is_ours = module.partition(".")[0] in LIBRARIES
     if not names or (spec and not is_ours and not (definition and is_plausible(definition))):
-        raise Distrusted(f"names {path}, which {module} does not define as that kind of thing")
+        raise Distrusted(f"names {path}, which {module} does not define as {kind}")
     thing: Any = importlib.import_module(module)
     for position, name in enumerate(names):
         if position and not isinstance(thing, type):
@@ -144,12 +148,15 @@ def _wraps(maker: Any) -> bool:
     if isinstance(maker, type):
         of_teams = any(base.__name__ == "ParallelEnv" for base in maker.__mro__)
         return of_teams or issubclass(maker, gym.Wrapper | gym.vector.VectorWrapper)
-    if not inspect.isfunction(maker) or maker.__module__.partition(".")[0] in LIBRARIES:
+    if not (inspect.isfunction(maker) and _is_users_own(maker)):
         return False
+    return next(iter(inspect.signature(maker).parameters), None) in NAMES_OF_AN_ENV
+
+
+def _is_users_own(function: Any) -> bool:
     shelves = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    is_installed = any(map(Path(maker.__code__.co_filename).is_relative_to, shelves))
-    first = next(iter(inspect.signature(maker).parameters), None)
-    return first in NAMES_OF_AN_ENV and not is_installed
+    is_installed = any(map(Path(function.__code__.co_filename).is_relative_to, shelves))
+    return not is_installed and function.__module__.partition(".")[0] not in LIBRARIES
 
 
 def _vet_env(env: Any) -> None:
@@ -184,6 +191,21 @@ def _vet_encoder(entry: Any) -> None:
         raise Distrusted(f"names {path}, which is no plain network")
 
 
+def _vet_rule(path: Any) -> None:
+    def takes_an_observation(node: ast.AST) -> bool:
+        given = node.args.posonlyargs + node.args.args if isinstance(node, ast.FunctionDef) else []
+        return bool(given) and given[0].arg in NAMES_OF_AN_OBSERVATION
+
+    kind = "a function whose argument is called obs, observation or state"
+    if (rule := _found(path, takes_an_observation, kind)) is None:
+        return
+    is_example = getattr(rule, "__module__", "").startswith("lit_rl.envs.examples.")
+    if not (inspect.isfunction(rule) and (is_example or _is_users_own(rule))):
+        raise Distrusted(f"names {path}, which is no function of your own")
+    if next(iter(inspect.signature(rule).parameters), None) not in NAMES_OF_AN_OBSERVATION:
+        raise Distrusted(f"names {path}, which is not {kind}")
+
+
 def _vet_with(base: type, usual_module: str) -> Callable[[Any], None]:
     def vet(entry: Any) -> None:
         path, arguments = _recipe(entry)
@@ -197,6 +219,7 @@ RULES: dict[Code, Callable[[Any], None]] = {
     Code.ENVIRONMENT: _vet_env,
     Code.WRAPPERS: _vet_wrappers,
     Code.ENCODER: _vet_encoder,
+    Code.RULE: _vet_rule,
     Code.OPTIMIZER: _vet_with(Optimizer, "torch.optim"),
     Code.SCHEDULER: _vet_with(LRScheduler, "torch.optim.lr_scheduler"),
 }

@@ -46,7 +46,8 @@ def test_stable_baselines_scores_a_model_as_validate_does():
     theirs, _ = evaluate_policy(model, make_vec_env(Bullseye, n_envs=2), n_eval_episodes=4)
     (ours,) = trainer().validate(model, verbose=False)
     expected = {"eval/return": theirs, "eval/return_std": 0, "eval/length": 1, "eval/cut_share": 0}
-    assert ours == pytest.approx(expected, abs=1e-5) and theirs < 0
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    assert theirs < 0
 
 
 def test_a_policy_loads_and_acts_without_its_environment(trained, monkeypatch):

@@ -24,7 +24,7 @@ CLI = Path(__file__).parents[2] / "cli.py"
 @pytest.mark.slow
 def test_a_normal_run_prints_plain_progress_and_a_summary_and_no_warning():
     flags = "--config sac/swingup --model.total_steps 20 --model.learning_starts 10"
-    flags += " --model.max_episode_steps 5"
+    flags += " --model.max_episode_steps 5 --model.eval_every 0"
     done = subprocess.run(
         [sys.executable, CLI, "fit", *flags.split()],
         capture_output=True,
@@ -37,6 +37,7 @@ def test_a_normal_run_prints_plain_progress_and_a_summary_and_no_warning():
         r"(\d+/20 steps, .*steps/s, .* left\n)+"
         r"Trained 20 steps in \S+\n"
         r"Evaluation return: .*\n"
+        r"On the same episodes, random play scores .*\n(This run did not beat .*\n)?"
         rf"Run folder: {folder}\n"
         rf"Evaluate with: \S+ \S*cli.py validate --ckpt_path {folder}/checkpoints/best.ckpt\n",
         done.stdout,
@@ -135,7 +136,7 @@ def test_what_print_config_prints_can_be_run(capsys):
         (["fit"], "--config FILE"),
         (["fit", "--model", "SAK"], "Did you mean SAC"),
         (["fit", "--model", "sac"], "Name an environment"),
-        (["fit", "--config", "{model: {env: Pendulum-v1}}"], "model.class_path"),
+        (["fit", "--config", "{model: {gamma: 0.9}}"], "model.class_path"),
         (["fit", "--config", "sac/pendulom"], "Did you mean sac/pendulum"),
         (["validate", "--ckpt_path", "none.ckpt"], "none.ckpt does not exist"),
         (fit_command(gama=0.9), "Did you mean gamma"),

@@ -138,7 +138,8 @@ def test_kill_9_resumes_exactly_and_leaves_no_worker(straight, num_workers):
 
 def sigterm_in_an_evaluation():
     def at_step_48(evaluator, *_):
-        return evaluator.policy.__self__.progress.steps == 48
+        model = getattr(evaluator.policy, "__self__", None)  # random play has none
+        return model is not None and model.progress.steps == 48
 
     before(Evaluator, "run", lambda *_: os.killpg(0, signal.SIGTERM), at_step_48)
 

@@ -100,6 +100,7 @@ STORED = [
     ("encoder", "mine.Job"),
     ("encoder", recipe("lit_rl.SAC", env="script:Drift-v0")),
     ("encoder", "torch.nn.DataParallel"),
+    *(("baseline", rule) for rule in ("os.mkdir", "mine.mkdir", "mine.launch", "script.main")),
     ("optimizer", "mine.Job"),
     ("lr_scheduler", recipe("script.main")),
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from lit_rl.settings.declaration import Role, Settings, inherited, setting, settings
+from lit_rl.settings.declaration import Between, Role, Settings, inherited, setting, settings
 from lit_rl.settings.extensions import Recurrent
 from lit_rl.settings.learning import OffPolicySettings
 from lit_rl.support.messages import UserError
@@ -54,7 +54,7 @@ class Bonus(Settings):
 class BootstrappedDQNSettings(OffPolicySettings):
     """Bootstrapped DQN: Q heads whose disagreement drives exploration, for Discrete actions."""
 
-    lr: float = setting(2.5e-4, "Learning rate.", above=0)
+    lr: float = setting(2.5e-4, "Learning rate.", above=0, search=Between(1e-4, 5e-3))
     num_heads: int = setting(
         10, "Q functions on the shared torso; 1 is plain DQN.", at_most=1_024, is_size=True
     )
@@ -70,18 +70,25 @@ class BootstrappedDQNSettings(OffPolicySettings):
         False, "Pick the next action with the online head (van Hasselt et al. 2016)."
     )
     prior_scale: float = setting(
-        0.0, "Add this times a frozen random network to Q (Osband et al. 2018); 3 is usual."
+        0.0,
+        "Add this times a frozen random network to Q (Osband et al. 2018); 3 is usual.",
+        search=(0.0, 1.0, 3.0),
     )
     gradient_norm: bool = setting(True, "Scale the torso's gradient by 1 / num_heads.")
     max_grad_norm: float | None = inherited(10.0)
-    target_update_every: int = setting(10_000, "Steps between copies to the target network.")
+    target_update_every: int = setting(
+        10_000, "Steps between copies to the target network.", search=Between(100, 10_000)
+    )
     exploration_fraction: float = setting(
         0.05,
         "Share of the run over which epsilon falls from 1.",
         at_most=1,
         is_skipped_by_init_from=True,
+        search=Between(0.02, 0.5),
     )
-    final_epsilon: float = setting(0.1, "Chance of a random action after that.", at_most=1)
+    final_epsilon: float = setting(
+        0.1, "Chance of a random action after that.", at_most=1, search=Between(0.005, 0.1)
+    )
     eval_epsilon: float = setting(
         0.0,
         "Chance of a random action in evaluation.",

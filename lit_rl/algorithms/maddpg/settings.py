@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lit_rl.settings.declaration import Settings, inherited, setting, settings
+from lit_rl.settings.declaration import Between, Settings, inherited, setting, settings
 from lit_rl.settings.learning import OffPolicySettings
 from lit_rl.settings.limits import WIDEST
 from lit_rl.support.messages import UserError
@@ -31,9 +31,13 @@ class Relational(Settings):
 class MADDPGSettings(OffPolicySettings):
     """Multi-agent DDPG: a centralised critic for each agent, on PettingZoo environments."""
 
-    lr: float = setting(1e-3, "Learning rate.", above=0)
+    lr: float = setting(1e-3, "Learning rate.", above=0, search=Between(1e-4, 5e-3))
     tau: float = setting(
-        0.01, "Share of the way that the target networks move at each update.", above=0, at_most=1
+        0.01,
+        "Share of the way that the target networks move at each update.",
+        above=0,
+        at_most=1,
+        search=Between(0.002, 0.1),
     )
     relational: bool | Relational = setting(
         True,
@@ -41,7 +45,9 @@ class MADDPGSettings(OffPolicySettings):
         "agent a feed-forward actor on its own.",
     )
     noise_scale: float = setting(
-        0.3, "Scale of the Ornstein-Uhlenbeck noise on Box actions, at the start."
+        0.3,
+        "Scale of the Ornstein-Uhlenbeck noise on Box actions, at the start.",
+        search=Between(0.2, 3.0),
     )
     final_noise_scale: float = setting(0.0, "Where that scale falls to.")
     exploration_fraction: float = setting(1.0, "Share of the run over which it falls.", at_most=1)

@@ -1,6 +1,6 @@
 """PPO's arguments."""
 
-from lit_rl.settings.declaration import inherited, setting, settings
+from lit_rl.settings.declaration import Between, inherited, setting, settings
 from lit_rl.settings.extensions import Recurrent
 from lit_rl.settings.learning import OVERLAP, OnPolicySettings
 
@@ -9,11 +9,18 @@ from lit_rl.settings.learning import OVERLAP, OnPolicySettings
 class PPOSettings(OnPolicySettings):
     """Proximal Policy Optimization: a clipped surrogate, for any kind of action."""
 
-    lr: float = setting(3e-4, "Learning rate of the policy and the value network.", above=0)
+    lr: float = setting(
+        3e-4,
+        "Learning rate of the policy and the value network.",
+        above=0,
+        search=Between(1e-4, 5e-3),
+    )
     clip_range: float = setting(
         0.2, "An action's probability ratio gains nothing beyond 1 plus or minus this.", above=0
     )
-    entropy_coef: float = setting(0.0, "Weight of the entropy bonus.")
+    entropy_coef: float = setting(
+        0.0, "Weight of the entropy bonus.", search=(0.0, 0.001, 0.01, 0.03)
+    )
     value_coef: float = setting(0.5, "Weight of the value loss.")
     max_grad_norm: float | None = inherited(
         0.5, help="Clip the gradient of both networks together to this norm; null does not clip."

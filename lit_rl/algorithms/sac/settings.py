@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from lit_rl.settings.declaration import (
+    Between,
     Settings,
     setting,
     settings,
@@ -93,17 +94,26 @@ class Atoms(Settings):
 class SACSettings(OffPolicySettings):
     """Soft Actor-Critic: a stochastic actor and two critics, for Box actions."""
 
-    actor_lr: float = setting(3e-4, "Learning rate of the actor and of alpha.", above=0)
-    critic_lr: float = setting(3e-4, "Learning rate of the critics.", above=0)
+    actor_lr: float = setting(
+        3e-4, "Learning rate of the actor and of alpha.", above=0, search=Between(1e-4, 5e-3)
+    )
+    critic_lr: float = setting(
+        3e-4, "Learning rate of the critics.", above=0, search=Between(1e-4, 5e-3)
+    )
     tau: float = setting(
         0.005,
         "Share of the way that the target critics move to the critics at each update.",
         above=0,
         at_most=1,
+        search=Between(0.002, 0.1),
     )
     alpha: float | None = setting(None, "A fixed weight of the entropy bonus; null learns it.")
     initial_alpha: float = setting(
-        1.0, "Where a learned alpha starts.", above=0, initializes="alpha.log_value"
+        1.0,
+        "Where a learned alpha starts.",
+        above=0,
+        initializes="alpha.log_value",
+        search=Between(0.005, 1.0),
     )
     target_entropy: float | None = setting(
         None,
@@ -145,7 +155,10 @@ class SACSettings(OffPolicySettings):
     )
     policy_delay: int = setting(1, "Updates of the critics for each one of the actor and alpha.")
     noise_correlation: float = setting(
-        0.0, "Between the exploration noise of one step and of the next.", at_most=1
+        0.0,
+        "Between the exploration noise of one step and of the next.",
+        at_most=1,
+        search=(0.0, 0.5, 0.9),
     )
 
     def check(self) -> None:

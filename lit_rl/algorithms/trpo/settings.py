@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from lit_rl.settings.declaration import Settings, inherited, setting, settings
+from lit_rl.settings.declaration import Between, Settings, inherited, setting, settings
 from lit_rl.settings.learning import OnPolicySettings
 
 
@@ -28,6 +28,7 @@ class TRPOSettings(OnPolicySettings):
         "The most that one step may move the policy: KL(old || new), averaged over the rollout's "
         "states.",
         above=0,
+        search=Between(0.001, 0.05),
     )
     cg_damping: float = setting(1e-3, "Added to the diagonal of the Fisher matrix.")
     cg_iterations: int = setting(
@@ -42,7 +43,9 @@ class TRPOSettings(OnPolicySettings):
     backtrack_ratio: float = setting(
         0.8, "What the line search multiplies a rejected step by.", above=0, at_most=1
     )
-    critic_lr: float = setting(1e-3, "Learning rate of the value network.", above=0)
+    critic_lr: float = setting(
+        1e-3, "Learning rate of the value network.", above=0, search=Between(1e-4, 5e-3)
+    )
     adapt: bool | Adapt = setting(
         False, "Change batch_size and max_kl every 10 iterations, by whether returns rose."
     )

@@ -4,6 +4,8 @@ import json
 import math
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,7 @@ from lit_rl.integration.trainer import (
     callbacks_of,
     inspect_training_step_once,
     is_dry_run,
+    lend,
     set_callbacks,
     skip_training,
 )
@@ -39,9 +42,20 @@ from lit_rl.storage.checkpoints import KEY
 from lit_rl.storage.folder import RunFolder
 from lit_rl.storage.progress import crossed
 from lit_rl.support.messages import UserError, say
+from lit_rl.support.notebooks import in_notebook
 
 STEPS_IN_A_BATCH = 256
 """Of Lightning's, where nothing watches: its loop costs as much as a small round."""
+
+
+class CellInterrupted(Exception):
+    """Leaves Lightning's loop, so that ``fit`` returns. A notebook shows an exit as an error."""
+
+
+@contextmanager
+def _quiet_when_interrupted() -> Iterator[None]:
+    with suppress(CellInterrupted):
+        yield
 
 
 class Fit(Driver):
@@ -70,6 +84,7 @@ class Fit(Driver):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         super().setup(trainer, pl_module, stage)
+        lend(self.cleanup, trainer.fit_loop, run=_quiet_when_interrupted()(trainer.fit_loop.run))
         self._find_users_checkpoints()  # now with those of configure_callbacks
         if self.ranks.size > 1:
             set_callbacks(
@@ -314,6 +329,8 @@ class Fit(Driver):
             asked = self.job and self.interrupts.received == self.job.requeue_signal
             if self.ranks.any(bool(asked)) and self.job and self.ranks.index == 0:
                 self.job.requeue()
+            if self.interrupts.received == signal.SIGINT and in_notebook():
+                raise CellInterrupted
             raise SystemExit(128 + (self.interrupts.received or signal.SIGTERM))
 
     def on_exception(

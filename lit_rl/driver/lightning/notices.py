@@ -12,6 +12,11 @@ from lit_rl.storage.launch import command_for
 from lit_rl.support.machine import emulates_bfloat16
 from lit_rl.support.messages import say
 
+WHAT_TO_TRY = (
+    "Try more total_steps, or look for better settings with tune. If random play is never "
+    "rewarded, give rewards on the way to the goal, or demonstrations."
+)
+
 
 def say_finished(learner: Learner, checkpoint: str | Path | None) -> None:
     limit, reached = learner.reached_limit() or ("", 0)
@@ -41,11 +46,34 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
         lines.append(f"Evaluation return: {score:.5g} at the end")
     if progress.best_eval_return is not None:
         lines[-1] += f", {progress.best_eval_return:.5g} at the best (step {progress.best_at:,})"
+    lines += _against_references(learner)
     lines += [f"Run folder: {folder.path}"] if folder else []
-    lines += [learner.how_to_use(best)] if best else []
+    is_untrained = progress.best_at == 0 and progress.steps > 0 and learner.step_unit == "steps"
+    lines += [learner.how_to_use(best)] if best and not is_untrained else []
     say("\n".join(lines))
     if not learner.reached_limit():
         say_how_to_resume(folder)
+
+
+def _against_references(learner: Learner) -> list[str]:
+    progress = learner.progress
+    random, rule = (
+        progress.evaluation.get(f"eval/{name}_return") for name in ("random", "baseline")
+    )
+    if random is None:
+        return []
+    lines = [f"On the same episodes, random play scores {random:.5g}"]
+    lines[0] += "" if rule is None else f", and your baseline {rule:.5g}"
+    best = progress.best_eval_return if learner.monitor == "eval/return" else None
+    if progress.steps > 0 and not progress.updates:
+        lines.append("It ended before its first update. Raise total_steps.")
+    elif progress.best_at == 0 and progress.steps > 0:
+        lines.append(f"Training never beat the untrained policy in best.ckpt. {WHAT_TO_TRY}")
+    elif best is not None and best <= random:
+        lines.append(f"This run did not beat random play. {WHAT_TO_TRY}")
+    elif best is not None and rule is not None and best <= rule:
+        lines.append("This run did not beat your baseline. Try more total_steps, or tune.")
+    return lines
 
 
 def say_how_to_resume(folder: RunFolder | None) -> None:

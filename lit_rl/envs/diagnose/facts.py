@@ -12,6 +12,8 @@ from lit_rl.envs.adapters.factories import ClippingTap
 from lit_rl.envs.adapters.interfaces import from_step
 from lit_rl.envs.adapters.single_agent import AgentSpaces
 from lit_rl.envs.diagnose.fingerprint import Fingerprint, play_on
+from lit_rl.envs.diagnose.scales import Scales
+from lit_rl.envs.goals.methods import REWARD, GoalMethods
 from lit_rl.envs.spaces.images import AUTO
 from lit_rl.envs.state.layers import LIBRARIES, normalizes_observations, normalizes_rewards
 from lit_rl.envs.suites.quirks import no_bullet_client_left
@@ -41,6 +43,10 @@ class Facts:
     normalizers: list[str]
     """The wrappers that scale observations or rewards by running statistics."""
     clips_rewards: bool
+    judges_goals: bool
+    """Whether it has goals, and can work out the reward for any."""
+    is_one_instance: bool
+    """Whether the function hands out one object that it keeps."""
     stack_depth: Any = None
     """Where a wrapper stacks images: the frames in each part of an observation."""
 
@@ -63,7 +69,8 @@ def _facts_of(task: Task, environment: Environment) -> Facts:
             _refuse_four_values(environment)
         raise
     notices = _of_wrappers(environment) | _of_unused(environment) | _of_values(environment, obs)
-    fingerprint, length = play_on(environment, step)
+    fingerprint, length = play_on(environment, step, (scales := Scales()).see)
+    notices |= scales.notices() if environment.spaces.needs().isdisjoint({"images"}) else {}
     notices |= _of_lasting_state(task, environment, start)
     layers.go_back(start)  # the user may have lent us the one that will train
     normalizers = filter(
@@ -78,6 +85,8 @@ def _facts_of(task: Task, environment: Environment) -> Facts:
         fingerprint=fingerprint,
         normalizers=[type(layer).__name__ for layer in normalizers],
         clips_rewards=environment.clips_rewards or isinstance(layers.tap, ClippingTap),
+        judges_goals="her" in notices and REWARD in GoalMethods(layers).owners,
+        is_one_instance=environment.reuses_one_instance,
         stack_depth=_stack_depth(environment),
     )
 

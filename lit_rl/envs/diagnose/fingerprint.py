@@ -1,6 +1,7 @@
 """A short seeded play of a task, by which a resume tells whether it is still the same task."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -34,10 +35,12 @@ class Fingerprint(NamedTuple):
         return self.time_limit != other.time_limit or bool(first > CLEAR_DIFFERENCE)
 
 
-def play_on(environment: Environment, step: Feedback) -> tuple[Fingerprint, int | None]:
+def play_on(
+    environment: Environment, step: Feedback, see: Callable[[Feedback], object]
+) -> tuple[Fingerprint, int | None]:
     """Go on at random from a first step to the end of an episode, within limits.
 
-    Also returns the length of that episode, if it ended.
+    Also returns the length of that episode, if it ended. ``see`` gets each later step.
     """
     rows, length, generator = [_summary(step)], None, np.random.default_rng(1)
     began = time.monotonic()
@@ -52,6 +55,7 @@ def play_on(environment: Environment, step: Feedback) -> tuple[Fingerprint, int 
                 obs = environment.reset(len(rows))
             step = environment.step(environment.random_action(generator, obs))
             rows.append(_summary(step))
+            see(step)
     return Fingerprint(np.array(rows), environment.time_limit), length
 
 

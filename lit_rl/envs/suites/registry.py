@@ -21,6 +21,7 @@ from lit_rl.support.messages import UserError, did_you_mean, import_extra, missi
 ATARI_SUFFIXES = ("NoFrameskip-v0", "NoFrameskip-v4", "Deterministic-v0", "Deterministic-v4")
 
 gym.register("lit_rl/DeepSea-v0", "lit_rl.envs.examples.deep_sea:DeepSea")
+gym.register("lit_rl/Battery-v0", "lit_rl.envs.examples.battery:Battery", max_episode_steps=336)
 gym.register("lit_rl/Packing-v0", "lit_rl.envs.examples.packing:Packing")
 gym.register(
     "lit_rl/CartPolePositions-v0",
@@ -81,8 +82,8 @@ def make_from_spec(spec: EnvSpec, time_limit: int | None, kwargs: dict[str, Any]
             warnings.filterwarnings("ignore", message=".*precision lowered by casting")
             return gym.make(spec, time_limit, disable_env_checker=True, **kwargs)
     except gym.error.DependencyNotInstalled as error:
-        if "box2d" in str(spec.entry_point):
-            raise missing_extra("box2d", spec.id) from error
+        for extra in (name for name in ("box2d", "mujoco") if name in str(spec.entry_point)):
+            raise missing_extra(extra, spec.id) from error
         raise UserError(f"{spec.id} cannot be made: {error}") from error
 
 

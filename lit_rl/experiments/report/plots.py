@@ -55,6 +55,18 @@ def pictures(comparison: Comparison) -> dict[str, bytes]:
         return {kind: _png(figure) for kind, figure in figures.items()}
 
 
+class NotebookFigure(Figure):
+    """Shows in a notebook, whether or not pyplot has been set up there."""
+
+    def _repr_png_(self) -> bytes:
+        return _png(self)
+
+
+def learning_curves(comparison: Comparison) -> Figure:
+    with matplotlib.style.context(["default", STYLE]):
+        return _curves(comparison, "steps")
+
+
 def _png(figure: Figure) -> bytes:
     """With a palette, which makes it a third of the size."""
     drawn, content = io.BytesIO(), io.BytesIO()
@@ -65,7 +77,7 @@ def _png(figure: Figure) -> bytes:
 
 
 def _figure(comparison: Comparison, height: float, subject: str) -> Figure:
-    figure = Figure((WIDTH, height))
+    figure = NotebookFigure((WIDTH, height))
     figure.suptitle(f"{_wrapped(comparison.env, 90, 2)}\n{subject}")
     return figure
 
@@ -152,6 +164,10 @@ def _curves(comparison: Comparison, axis: str) -> Figure:
     for axes in panels:
         axes.grid()
         axes.set_xlim(left=0)
+        for name, value in comparison.references.items():
+            axes.axhline(value, color="#666666", linestyle=":", linewidth=1.2)
+            place: Any = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+            axes.text(0.99, value, name, color="#666666", fontsize=8, **place)
         if axis == "steps":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return figure

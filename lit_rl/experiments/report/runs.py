@@ -29,6 +29,7 @@ from lit_rl.support.messages import UserError
 
 SCORED, UNFINISHED, UNREADABLE, DUPLICATE = "scored", "unfinished", "unreadable", "duplicate"
 RETURN = "eval/return"
+REFERENCES = {"eval/random_return": "random play", "eval/baseline_return": "baseline"}
 MOST_SECONDS = 1e10
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
@@ -53,6 +54,8 @@ class FoundRun:
     written: float = 0.0
     evaluations: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     """Rows of step, seconds and the metric."""
+    references: dict[str, float] = field(default_factory=dict)
+    """The returns of random play and the baseline, by their labels, where they compare."""
 
     @property
     def score(self) -> float:
@@ -117,6 +120,12 @@ def _read_run(folder: RunFolder, unfinished: bool) -> FoundRun:
             run.ended_early = bool(run.reason) and (
                 was_stopped_by_callback(folder, config, stored) or has_completed(run.path, config)
             )
+        last = summary["evaluation"] if run.metric == RETURN else {}
+        run.references = {
+            label: last[name]
+            for name, label in REFERENCES.items()
+            if math.isfinite(last.get(name, math.nan))
+        }
         run.written = folder.summary.stat().st_mtime
         if run.ended_early:
             run.reason = f"it ended early, at step {summary['steps']:,}"

@@ -72,6 +72,15 @@ class Comparison:
         return len(self.variants) > MOST_SHOWN
 
     @cached_property
+    def references(self) -> dict[str, float]:
+        """The mean return of random play and of the baseline, over the runs that have them."""
+        found = defaultdict(list)
+        for run in (run for variant in self.variants for run in variant.runs):
+            for label, value in run.references.items():
+                found[label].append(value)
+        return {label: sum(values) / len(values) for label, values in found.items()}
+
+    @cached_property
     def ranked(self) -> list[SeedGroup]:
         return sorted(self.variants, key=lambda variant: -variant.score.value)
 

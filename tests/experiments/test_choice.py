@@ -1,0 +1,101 @@
+"""With only a task given, the algorithm and its settings follow from the task's facts."""
+
+import shlex
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import yaml
+from gymnasium import spaces
+
+import lit_rl
+from lit_rl.cli import main
+from lit_rl.experiments.choice import choose
+from lit_rl.support.messages import UserError
+from tests.algorithms.teams import Rivals
+from tests.feature_envs import Line, Shelves
+from tests.support import fit, seeded
+from tests.tiny_envs import DRIFT, AnySpaces, Drift
+from tests.tiny_runs import final_model, resume, run_folders, summary, tiny
+
+SHORT = {"total_steps": 64, "eval_every": 0, "eval_episodes": 1, "max_episode_steps": 8}
+SHORT |= {"batch_size": 16, "hidden_sizes": [8]}
+PICTURE = spaces.Box(0, 255, (3, 84, 84), np.uint8)
+
+
+def with_spaces(**given):
+    return lambda: AnySpaces(**given)
+
+
+@pytest.mark.parametrize(
+    ("env", "algorithm", "arguments"),
+    [
+        (Drift, "SAC", {"normalize_obs": True}),
+        (with_spaces(actions=spaces.Box(-np.inf, np.inf, (2,))), "PPO", {}),
+        (with_spaces(actions=spaces.MultiDiscrete([2, 3])), "PPO", {}),
+        (with_spaces(actions=spaces.Discrete(3)), "BootstrappedDQN", {"action_masks": False}),
+        (Shelves, "BootstrappedDQN", {"action_masks": True, "normalize_obs": False}),
+        (lambda: Shelves("info", joint=True), "PPO", {"action_masks": True}),
+        (Line, "SAC", {"her": True}),
+        (lambda: Line(discrete=True), "BootstrappedDQN", {"her": True}),
+        (lambda: gym.make_vec("CartPole-v1", 4), "BootstrappedDQN", {"num_envs": 4}),
+        (Rivals, "MADDPG", {}),
+    ],
+)
+def test_each_kind_of_task_gets_an_algorithm_that_trains_on_it(env, algorithm, arguments, capsys):
+    short = SHORT | ({} if algorithm == "PPO" else {"learning_starts": 32})
+    if "num_envs" in arguments:
+        del short["max_episode_steps"]
+    model = fit(lit_rl.auto(env, **short))
+    assert type(model).__name__ == algorithm and model.progress.updates > 0
+    assert {name: model.hparams[name] for name in arguments} == arguments
+    assert f"Chose {algorithm} with the preset" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("limit", "gamma"), [(5, 0.9), (50, 0.96), (1000, 0.985)])
+def test_the_discount_looks_no_further_than_half_an_episode(limit, gamma):
+    assert choose({"env": DRIFT, "max_episode_steps": limit}).arguments["gamma"] == gamma
+
+
+def test_a_replay_of_pictures_is_kept_within_four_gigabytes():
+    arguments = choose({"env": with_spaces(observations=PICTURE)}).arguments
+    assert 0.9 < arguments["buffer_size"] * 3 * 84 * 84 / 4e9 < 1
+
+
+def test_the_users_arguments_win_and_one_that_the_choice_lacks_is_refused():
+    assert lit_rl.auto(DRIFT, gamma=0.5).gamma == 0.5
+    with pytest.raises(UserError, match=r"Chose SAC.*no argument 'clip_range'"):
+        lit_rl.auto(DRIFT, clip_range=0.1)
+
+
+def test_the_command_that_check_prints_trains_and_its_run_resumes_without_choosing(capsys):
+    main(["check", "--model.env", DRIFT, "--model.env_kwargs.push", "0.1"])
+    command = shlex.split(capsys.readouterr().out.splitlines()[-1].removeprefix("Train with: "))
+    short = ["--model.total_steps=64", "--model.learning_starts=48", "--trainer.accelerator=cpu"]
+    main([*command[command.index("fit") :], *short])
+    (folder,) = run_folders()
+    assert final_model(folder).hparams["env_kwargs"] == {"push": 0.1}
+    assert "Chose SAC" in capsys.readouterr().out
+    resume(folder, "--model.total_steps=80")
+    assert summary(folder)["steps"] == 80 and "Chose" not in capsys.readouterr().out
+
+
+def test_the_printed_config_holds_the_choice(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--model.env", DRIFT, "--print_config"])
+    assert yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]["gamma"] == 0.9
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_named_algorithm_says_when_the_scales_will_defeat_it(scaled, capsys):
+    scaling = {"normalize_obs": scaled, "normalize_reward": scaled}
+    fit(tiny(env="lit_rl/Battery-v0", max_episode_steps=24, **scaling))
+    said = "".join(capsys.readouterr())
+    assert ("Set normalize_obs" in said) == ("Set normalize_reward" in said) == (not scaled)
+
+
+@pytest.mark.slow
+def test_the_choice_for_discrete_actions_learns():
+    model = fit(seeded(lit_rl.auto, env=Shelves, total_steps=6_000, eval_episodes=20))
+    assert model.progress.evaluation["eval/return"] == 0
+    assert model.progress.evaluation["eval/random_return"] < -1
