@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lit_rl.algorithms.deterministic_update import deterministic_update
 from lit_rl.algorithms.module import Metrics
 from lit_rl.algorithms.off_policy import OffPolicy
 from lit_rl.algorithms.td3.settings import TD3Settings
@@ -59,16 +60,4 @@ class TD3(OffPolicy):
         return {"actor_too": (self.progress.updates + 1) % self.policy_delay == 0}
 
     def update(self, batch: Transitions, actor_too: bool = True) -> Metrics:
-        with torch.no_grad():
-            target = batch.reward + batch.discount * self.next_value(batch.next_obs)
-        losses, td_error = self.critics.loss(batch.obs, batch.action, target)  # [critic, batch]
-        critic_loss = (batch.weight * losses).mean()
-        self.optimize("critic", critic_loss)
-        metrics = {"loss/critic": critic_loss, "td_error": td_error}
-
-        if actor_too:
-            metrics["loss/actor"] = -self.critics.first(batch.obs, self.actor(batch.obs)).mean()
-            self.optimize("actor", metrics["loss/actor"])
-            self.target_actor.follow(self.tau)
-            self.target_critics.follow(self.tau)
-        return metrics
+        return deterministic_update(self, batch, actor_too)
