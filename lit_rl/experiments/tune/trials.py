@@ -1,6 +1,5 @@
 """A search's runs: where they lie, how they are started, and what they have scored."""
 
-import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 from lit_rl.experiments.sweep.folders import Run
 from lit_rl.experiments.sweep.marks import write_mark
 from lit_rl.experiments.sweep.plan import Variant
+from lit_rl.storage.bounded import read_stored
 from lit_rl.storage.folder import RunFolder
 from lit_rl.storage.metrics import read_rows
 from lit_rl.support.messages import UserError
@@ -45,7 +45,7 @@ class TrialRun(Run):
 
     def updates(self) -> int:
         """Those that it had made when it ended."""
-        return int(json.loads(RunFolder(self.path).summary.read_bytes())["updates"])
+        return int(read_stored(RunFolder(self.path).summary)["updates"])
 
     def steps(self) -> int:
         with suppress(OSError, UserError):
