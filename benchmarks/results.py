@@ -32,6 +32,20 @@ ONLY_THE_TASK = {
     "acrobot": ("Acrobot-v1", 100_000),
     "lander": ("LunarLander-v3", 200_000),
     "taxi": ("Taxi-v4", 200_000),
+    "walker-bullet": ("Walker2DBulletEnv-v0", 200_000),
+    "cheetah-bullet": ("HalfCheetahBulletEnv-v0", 300_000),
+    "ant-bullet": ("AntBulletEnv-v0", 300_000),
+    "hopper": ("Hopper-v5 eval_every=5000", 100_000),
+    "walker": ("Walker2d-v5", 300_000),
+    "humanoid": ("Humanoid-v5", 300_000),
+    "swimmer": ("Swimmer-v5 eval_episodes=2", 200_000),
+    "minatar": ("MinAtar/Breakout-v1", 400_000),
+    "door-key": ("MiniGrid-DoorKey-5x5-v0", 100_000),
+    # These four were named before the choice was tuned, and it never was on them.
+    "reacher": ("Reacher-v5", 50_000),
+    "double-pendulum": ("InvertedDoublePendulum-v5", 50_000),
+    "cliff": ("CliffWalking-v1 eval_max_steps=200", 50_000),
+    "lake": ("FrozenLake8x8-v1", 200_000),
 }
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
@@ -101,6 +115,9 @@ CASES = {
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
     "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=10),
+    "breakout-small-ob2i": Case(
+        "bootstrapped_dqn/breakout-small", f"{BACKWARD} bonus=true", (0,), 10
+    ),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
     "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
     "spread": Case("maddpg/simple_spread", episodes=200),

@@ -2,6 +2,7 @@ from .algorithms.bootstrapped_dqn.algorithm import BootstrappedDQN as Bootstrapp
 from .algorithms.cea.pretraining import TransitionModel as TransitionModel
 from .algorithms.ddpg.algorithm import DDPG as DDPG
 from .algorithms.maddpg.algorithm import MADDPG as MADDPG
+from .algorithms.mappo.algorithm import MAPPO as MAPPO
 from .algorithms.module import load as load
 from .algorithms.off_policy import OffPolicy as OffPolicy
 from .algorithms.ppo.algorithm import PPO as PPO

@@ -7,9 +7,10 @@ model:
     normalize_obs: true
     normalize_reward: true
     minibatch_size: 128
+    rollout_length: 16 # these two fit the batches to thousands of environments
+    max_minibatches: 32
     lr: 1e-3
     lr_decay: true
     initial_std: 0.6
     entropy_coef: 0.003
-    eval_every: 25_000
     eval_episodes: 10

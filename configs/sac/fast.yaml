@@ -14,6 +14,7 @@ model:
     critic_hidden_sizes: [128, 128, 128]
     batch_size: 128 # for the same time, twice as many updates learn more
     gamma: 0.985 # the lander hovers at 0.98, and the cheetah is slow to run at 0.99
+    adapt_horizon: true # the swimmer needs 0.999
     tau: 0.05
     actor_lr: 1e-3
     critic_lr: 1e-3

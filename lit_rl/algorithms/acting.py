@@ -96,6 +96,7 @@ def evaluation_policies(model: "Algorithm") -> Callable[[], Policy]:
 
     def for_one_evaluation() -> Policy:
         is_small = model.device.type == "cpu" and "images" not in model.spaces.needs()
+        is_small &= not model.environments.eval_task.simulator
         is_due = actors.may_compile and model.progress.steps > STEPS_BEFORE_COMPILING
         if not (is_small and is_due and model.eval_deterministic) or model.has_users_code():
             return model.evaluation_policy

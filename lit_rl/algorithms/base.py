@@ -10,6 +10,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from lit_rl.algorithms.acting import evaluation_policies
 from lit_rl.algorithms.encoders import make_encoder
@@ -23,21 +24,22 @@ from lit_rl.envs.state.commands import Controls
 from lit_rl.envs.task import Task
 from lit_rl.evaluation.scoring import EpisodeScorer, NoEpisodes
 from lit_rl.experience.collector import Collector
+from lit_rl.experience.environments import Environments
 from lit_rl.experience.replay.storage import Layout
 from lit_rl.experience.stream import Experience
-from lit_rl.experience.task_setup import environments_for, number_of
+from lit_rl.experience.task_setup import Wants, environments_for, number_of
 from lit_rl.integration.module import record_hparams
 from lit_rl.networks.activations import Activation
 from lit_rl.networks.hooks import is_ours
 from lit_rl.networks.modes import EvalMode
-from lit_rl.networks.normalizer import ObservationNormalizer
+from lit_rl.networks.normalizer import ObservationNormalizer, TeamNormalizer
 from lit_rl.settings.arguments import arguments_of, takes
 from lit_rl.settings.declaration import names_where
 from lit_rl.settings.learning import AlgorithmSettings
 from lit_rl.storage.checkpoints import KEY
 from lit_rl.storage.launch import command_for
 from lit_rl.support import machine
-from lit_rl.support.devices import send
+from lit_rl.support.devices import arrays_in, device_in, send
 from lit_rl.support.imports import import_object
 from lit_rl.support.messages import UserError, did_you_mean, say
 from lit_rl.support.named_arrays import VECTOR, each, rows_in
@@ -45,6 +47,9 @@ from lit_rl.support.ranks import Ranks
 from lit_rl.support.seeding import globals_untouched
 
 BYTES_PER_HIDDEN_UNIT = 16  # its value and its gradient, in two networks
+MANY_ENVIRONMENTS = 256
+FEWEST_STEPS_BETWEEN = {"log_every": 32, "eval_every": 1_000, "checkpoint_every": 1_000}
+"""Of each of so many environments. The usual intervals would come at nearly every step."""
 
 
 class Algorithm(LearningModule):
@@ -67,9 +72,7 @@ class Algorithm(LearningModule):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         settings = self._settings
-        self.environments = environments_for(
-            settings, self.saved_spaces, self.takes_images_of_any_type(), self.info_to_keep
-        )
+        self.environments = self._make_environments()
         self.task, self.spaces = self.environments.task, self.environments.spaces
         self.num_envs, self.num_workers = (
             number_of(self.environments, settings),
@@ -86,6 +89,14 @@ class Algorithm(LearningModule):
         self._has_activations = False
         self._prepare_inputs(settings)
 
+    def _make_environments(self) -> Environments:
+        return environments_for(self._settings, self.saved_spaces, self._wants())
+
+    def _wants(self) -> Wants:
+        return Wants(
+            self.takes_images_of_any_type(), self.info_to_keep, "unbounded" not in self.serves
+        )
+
     def _keep_budget_and_watching(self, settings: AlgorithmSettings) -> None:
         """As attributes, which a script or a callback may change later."""
         self.total_steps, self.total_episodes = settings.total_steps, settings.total_episodes
@@ -93,6 +104,10 @@ class Algorithm(LearningModule):
         self.eval_max_steps, self.log_every = settings.eval_max_steps, settings.log_every
         self.checkpoint_every = settings.checkpoint_every or 0
         self.snapshot_every = settings.snapshot_every or 0
+        if self.num_envs >= MANY_ENVIRONMENTS:
+            for name, steps in FEWEST_STEPS_BETWEEN.items():
+                if getattr(self, name) == arguments_of(type(settings))[name].default > 1:
+                    setattr(self, name, max(getattr(self, name), steps * self.num_envs))
         self.eval_deterministic = settings.eval_deterministic
         self.render, self.render_fps = settings.render, settings.render_fps
         keys = settings.log_info_keys
@@ -115,16 +130,18 @@ class Algorithm(LearningModule):
         # An algorithm that serves images takes a lone one as it is.
         needs_ours = "images" in spaces.needs() and "images" not in self.serves
         self.has_encoder = encoder is not None or (
-            not spaces.agents and (spaces.is_named or needs_ours)
+            not spaces.agents and (spaces.is_named or needs_ours or bool(spaces.view.critic_only))
         )
         # Stored bounds that count as none today only stand in the way of training.
         self._refuse_unserved(but={"unbounded"} if self.saved_spaces else set())
         with globals_untouched():
             first_encoder = self.make_encoder()
+            of_critic = self.make_critic_encoder() if spaces.view.critic_only else first_encoder
         self._uses_encoder, shape = False, spaces.obs_shape
         shape = shape.get(VECTOR) if isinstance(shape, dict) else shape
         self.obs_size: int = getattr(first_encoder, "out_size", shape and shape[-1]) or 0
         """The length of an observation after ``make_encoder``'s module."""
+        self.critic_obs_size: int = getattr(of_critic, "out_size", self.obs_size)
         self.normalizer: nn.Module = nn.Identity()
         if normalize_obs and spaces.obs_dtype == np.uint8:
             raise UserError("normalize_obs is for vectors; images are scaled anyway. Leave it off.")
@@ -132,7 +149,7 @@ class Algorithm(LearningModule):
             say("normalize_obs has no effect: it is for vectors, and here are only images.")
         self.normalize_obs = normalize_obs and shape is not None
         if self.normalize_obs:
-            self.normalizer = ObservationNormalizer(shape)
+            self.normalizer = (TeamNormalizer if spaces.agents else ObservationNormalizer)(shape)
 
     def finish_building(self) -> None:
         if self.has_encoder and not self._uses_encoder and self._settings.encoder is None:
@@ -164,10 +181,19 @@ class Algorithm(LearningModule):
 
     def make_encoder(self) -> nn.Module:
         """A new module to put in front of a network: the user's ``encoder``, ours, or nothing."""
+        return self._encoder(for_critic=False)
+
+    def make_critic_encoder(self) -> nn.Module:
+        """The same, but it sees the ``critic_only`` parts too, and gives ``critic_obs_size``."""
+        return (
+            self._encoder(for_critic=True) if self.spaces.view.critic_only else self.make_encoder()
+        )
+
+    def _encoder(self, for_critic: bool) -> nn.Module:
         if not self.has_encoder or self.spaces.agents:
             return nn.Identity()
-        self._uses_encoder = True
-        return make_encoder(self.spaces.observations, self._settings.encoder, self.normalize_obs)
+        self._uses_encoder, users = True, self._settings.encoder
+        return make_encoder(self.spaces.observations, users, self.normalize_obs, for_critic)
 
     def takes_images_of_any_type(self) -> bool:
         """Whether floats and wide integers can be an image unasked, or are flattened."""
@@ -207,12 +233,22 @@ class Algorithm(LearningModule):
     def policy(
         self, obs: Any, memory: np.ndarray, explore: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """``forward`` on arrays, in eval mode."""
+        """``forward`` in eval mode: on arrays, or on a simulator's tensors."""
         device = self.device
+        if isinstance(memory, Tensor):
+            with torch.no_grad(), EvalMode(self):
+                inputs = each(lambda part: send(part, device), obs)
+                action, after = self(inputs, send(memory, device), explore)
+            return action.to(memory.device), after.to(memory.device)
         with torch.inference_mode(), EvalMode(self):
             inputs = each(lambda array: send(torch.tensor(array), device), obs)
             action, after = self(inputs, send(torch.tensor(memory), device), explore)
         return action.cpu().numpy(), after.cpu().numpy()
+
+    @property
+    def training_memory_size(self) -> int:
+        """Of the memory that ``exploration_policy`` gets."""
+        return self.memory_size
 
     def exploration_policy(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.policy(obs, memory, explore=True)
@@ -251,10 +287,14 @@ class Algorithm(LearningModule):
         """Act on one observation or a batch, given as the environment gives them.
 
         Returns actions ready for ``env.step``, and the state to pass to the next call (None
-        for a policy without one). ``episode_start`` clears the state where it is true.
-        ``action_masks`` is needed under that argument, unless the observation holds the mask.
+        for a policy without one). Tensors get tensors. ``episode_start`` clears the state where it
+        is true. ``action_masks`` is needed under that argument, unless the observation holds it.
         """
         self._load_init_from()
+        if (device := device_in(observation)) is not None:
+            given = arrays_in([observation, state, episode_start, deterministic, action_masks])
+            kinds, answer = (np.ndarray, np.generic), Algorithm.predict(self, *given)
+            return tree_map_only(kinds, lambda one: send(one, device), answer)
         if action_masks is not None and not self.spaces.has_mask:
             raise UserError("predict got a mask, but the model was made without action_masks.")
         obs, batched = self.spaces.encode(observation, action_masks)
@@ -266,6 +306,10 @@ class Algorithm(LearningModule):
         action, memory = self.policy(obs, memory, explore=not deterministic)
         state = memory if self.memory_size else None
         return self.spaces.decode(action, observation, batched), state
+
+    def predict_numbers(self, *given: Any, **options: Any) -> tuple[Any, Any]:
+        """``predict`` as an export does it, which has numbers for any labels."""
+        return self.predict(*given, **options)
 
     def _run_critics(self, obs: Any, action: Tensor) -> None:
         """Call the networks that acting does not, so that their dormant units are counted."""
@@ -339,9 +383,26 @@ class Algorithm(LearningModule):
         evaluates = self.eval_episodes > 0
         workers = max(self.num_workers, self.overlap)
         with environments.open_training(plan, workers, evaluates, answered) as envs:
-            experience = self.make_experience(Collector(envs, self.memory_size), ranks, seed)
+            self._adapt_to_simulator()
+            experience = self.make_experience(
+                Collector(envs, self.training_memory_size), ranks, seed
+            )
             environments.experience = experience
             yield experience
+
+    def _adapt_to_simulator(self) -> None:
+        if (device := cast(Facts, self.environments.facts).device) is None:
+            return
+        if device.type != self.device.type:
+            say(
+                f"The simulator is on {device} and the networks on {self.device}, so every step "
+                "is copied across. Give the simulator its device, or set trainer.accelerator."
+            )
+        if self.eval_episodes and (how := self.environments.how_it_is_scored()):
+            say(how)
+        if self.environments.follows_training():
+            own = self.monitor.replace("eval/", "train/")
+            self.monitor = "train/return_avg100" if self.monitor == "eval/return" else own
 
     def _require_memory_for_a_batch(self) -> None:
         stored = self.batch_size * Layout.of(self.spaces).bytes_per_transition
@@ -350,9 +411,10 @@ class Algorithm(LearningModule):
 
     def open_scorer(self, may_render: bool) -> EpisodeScorer | NoEpisodes:
         self._load_init_from()
-        if not self.eval_episodes:
+        environments = self.environments
+        if not self.eval_episodes or (environments.training and environments.follows_training()):
             return NoEpisodes()
-        return EpisodeScorer(
+        return self._scorer(
             environments=self.environments,
             make_policy=evaluation_policies(self),
             memory_size=self.memory_size,
@@ -365,6 +427,9 @@ class Algorithm(LearningModule):
             annotate=self._annotate,
             baseline=self._baseline_rule(),
         )
+
+    def _scorer(self, **arguments: Any) -> EpisodeScorer:
+        return EpisodeScorer(**arguments)
 
     def _baseline_rule(self) -> Any:
         rule = self._settings.baseline

@@ -1,4 +1,4 @@
-"""The update that DDPG and TD3 share. They differ in ``next_value``."""
+"""The networks and the update that DDPG and TD3 share. They differ in ``next_value``."""
 
 from typing import TYPE_CHECKING
 
@@ -6,10 +6,26 @@ import torch
 
 from lit_rl.algorithms.module import Metrics
 from lit_rl.experience.replay.transitions import Transitions
+from lit_rl.networks.actors import DeterministicActor
+from lit_rl.networks.critics import Critics
 
 if TYPE_CHECKING:
     from lit_rl.algorithms.ddpg.algorithm import DDPG
     from lit_rl.algorithms.td3.algorithm import TD3
+
+
+def actor_and_critics(model: "DDPG | TD3", members: int) -> tuple[DeterministicActor, Critics]:
+    sizes, actions, activation = model.hidden_sizes, model.action_size, model.make_activation
+    actor = DeterministicActor(
+        model.obs_size, sizes, actions, encoder=model.make_encoder(), activation=activation
+    )
+    return actor, Critics(
+        model.critic_obs_size + actions,
+        model._settings.critic_hidden_sizes or sizes * (2 if len(sizes) == 1 else 1),
+        members=members,
+        encoder=model.make_critic_encoder(),
+        activation=activation,
+    )
 
 
 def deterministic_update(model: "DDPG | TD3", batch: Transitions, actor_too: bool) -> Metrics:

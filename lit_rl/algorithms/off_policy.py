@@ -26,7 +26,9 @@ from lit_rl.experience.actor import Policy
 from lit_rl.experience.collector import Collector
 from lit_rl.experience.demonstrations import WithDemonstrations, read_demonstrations, refuse_beside
 from lit_rl.experience.explorer import Explorer
+from lit_rl.experience.horizon import Horizon
 from lit_rl.experience.replay.hindsight import Hindsight
+from lit_rl.experience.replay.in_tensors import TensorReplay, TensorSampler
 from lit_rl.experience.replay.n_step import as_input
 from lit_rl.experience.replay.on_device import DeviceSampler, fits_on
 from lit_rl.experience.replay.priorities import Priorities, Proportional, Uniform
@@ -42,8 +44,8 @@ from lit_rl.networks.reward_scale import RewardScale
 from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
 from lit_rl.settings.learning import OffPolicySettings
-from lit_rl.support.devices import send
-from lit_rl.support.machine import require_memory
+from lit_rl.support.devices import on_host, send
+from lit_rl.support.machine import require_memory, require_room_on
 from lit_rl.support.messages import UserError, say
 from lit_rl.support.named_arrays import each, mask_of, vector_of
 from lit_rl.support.ranks import Ranks
@@ -118,7 +120,7 @@ class OffPolicy(Algorithm):
             self._captured_update = CapturedUpdate(
                 self._update_from_raw, compilation, self._on_device
             )
-            if not self.has_users_code():
+            if not (self.has_users_code() or self.task.simulator):
                 explore = CompiledExploration(self, compilation)
         own_seed = ranks.own_seed(self.seed)
         ahead = Explorer(collector, self.exploration_policy, Actors(self, compilation), own_seed)
@@ -151,6 +153,8 @@ class OffPolicy(Algorithm):
             gamma=self.gamma,
             observe_returns=self.reward_scale.observe_returns if self.reward_scale else None,
             is_over=lambda: self.is_finished,
+            horizon=self.make_horizon(),
+            log_every=lambda: self.log_every,
         )
 
     def _make_replay(self, ranks: Ranks) -> Replay:
@@ -160,10 +164,25 @@ class OffPolicy(Algorithm):
         capacity = min(self.buffer_size, most_steps + self.train_freq * self.num_envs)
         longest = getattr(self.environments.facts, "longest_episode", None) or capacity
         each_one = layout.bytes_per_transition + layout.bytes_per_episode // longest
+        if self.task.simulator and not (reason := self._why_on_host()):
+            require_room_on(self.task.simulator.device, capacity, 2 * layout.bytes_per_transition)
+            return TensorReplay(layout, capacity, self.num_envs, self.task.simulator.device)
+        if self.task.simulator:
+            say(f"With {reason} the replay lies on the host, and each step is copied there.")
         require_memory(capacity, each_one * ranks.on_this_machine)
         return Replay(layout, capacity, self.num_envs)
 
+    def _why_on_host(self) -> str:
+        """A replay on a simulator's device serves uniform batches of one agent's transitions."""
+        names = ("prioritized", "demonstrations", "ere", "cea", "ebu", "adapt_horizon")
+        reasons = [name for name in names if getattr(self._settings, name, None)]
+        reasons += ["several agents"] * bool(self.spaces.agents) + ["memory"] * self.stores_memory
+        own_source = type(self).make_batch_source.__module__.partition(".")[0] != "lit_rl"
+        return " and ".join(reasons + ["your own make_batch_source"] * own_source)
+
     def make_batch_source(self, replay: Replay, generator: np.random.Generator) -> BatchSource:
+        if isinstance(replay, TensorReplay):
+            return TensorSampler(replay, generator, **self.sampling(replay))
         on_gpu = self.compiles and self.device.type == "cuda" and fits_on(self.device, replay)
         is_plain = not (self.her or self.demonstrations)
         sampler = partial(DeviceSampler, device=self.device) if on_gpu and is_plain else Sampler
@@ -201,6 +220,9 @@ class OffPolicy(Algorithm):
     def make_window(self) -> Window:
         return WholeReplay()
 
+    def make_horizon(self) -> Horizon | None:
+        return None
+
     def _observe(self, obs: Any) -> None:
         assert isinstance(self.normalizer, RunningNormalizer)
         vector = vector_of(obs)
@@ -217,7 +239,7 @@ class OffPolicy(Algorithm):
         if self.stores_memory:
             _, memory = explore(obs, memory)
         generator = generator_for(seed, "warm-up", steps)
-        return self.spaces.random_actions(generator, len(memory), mask_of(obs)), memory
+        return self.spaces.random_actions(generator, len(memory), on_host(mask_of(obs))), memory
 
     def prepare(self, batch: Any) -> Any:
         """Move a batch to the device, and normalise it by today's statistics."""

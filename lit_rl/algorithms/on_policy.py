@@ -12,12 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from lit_rl.algorithms.acting import Actors
-from lit_rl.algorithms.base import Algorithm
+from lit_rl.algorithms.base import MANY_ENVIRONMENTS, Algorithm
 from lit_rl.algorithms.compiling import compilation_for
 from lit_rl.algorithms.vitals import ROWS, Vitals
 from lit_rl.envs.batch.vector_batch import VectorBatch
+from lit_rl.envs.simulators.batch import TensorBatch
 from lit_rl.experience.collector import Collector
 from lit_rl.experience.explorer import Explorer
+from lit_rl.experience.replay.storage import Layout
 from lit_rl.experience.rollout_size import FixedRolloutSize, RolloutSize
 from lit_rl.experience.rollouts import Rollout, RolloutExperience, rows_per_piece
 from lit_rl.functional.advantages import generalized_advantages
@@ -35,11 +37,12 @@ from lit_rl.networks.stochastic_actors import (
 from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
 from lit_rl.settings.learning import OnPolicySettings
-from lit_rl.support.messages import UserError
+from lit_rl.support.messages import UserError, say
 from lit_rl.support.named_arrays import each, vector_of
 from lit_rl.support.ranks import Ranks
 
 STEPS_BETWEEN_CHECKS = 4096
+SHORT_ROLLOUT = 8
 
 
 class Samples(NamedTuple):
@@ -57,7 +60,7 @@ class OnPolicy(Algorithm):
     """Has an ``actor`` and a ``critic``. Subclasses add optimizers and define ``update``."""
 
     serves: ClassVar[set[str]] = {
-        *("one agent", "vectors", "masks"),
+        *("one agent", "vectors", "masks", "critic_only"),
         *("bounded", "unbounded", "discrete", "joint"),
     }
     builds_on_encoders = True
@@ -67,26 +70,23 @@ class OnPolicy(Algorithm):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         settings = self._settings
-        self.minibatch_size = settings.minibatch_size
+        self.batch_size = max(self.batch_size, (settings.rollout_length or 0) * self.num_envs)
+        samples, most = self.batch_size * self.samples_per_step(), settings.max_minibatches
+        self.minibatch_size = max(settings.minibatch_size, math.ceil(samples / (most or samples)))
         self.epochs = settings.epochs
         self.gae_lambda = settings.gae_lambda
         self.gsde = turned_on(settings.gsde)
-        self.actor = self._make_actor(settings.initial_std)
-        encoder, size = self.make_front()
-        sizes = size, self.critic_sizes(settings.critic_hidden_sizes), 1
-        self.critic = nn.Sequential(
-            encoder, orthogonal_mlp(*sizes, gain=1.0, activation=self.make_activation)
-        )
+        self.build_networks()
         self.scales_rewards = settings.normalize_reward
         self.return_normalizer = RunningNormalizer(()) if settings.normalize_reward else None
 
-    def make_front(self) -> tuple[nn.Module, int]:
-        """A new module for the front of the actor or the critic, and its output's length."""
-        return self.make_encoder(), self.obs_size
+    def build_networks(self) -> None:
+        self.actor = self.make_actor(self.make_encoder(), self.obs_size, self.spaces.actions)
+        self.critic = self.make_critic(self.make_critic_encoder(), self.critic_obs_size)
 
-    def _make_actor(self, std: float) -> nn.Module:
-        (encoder, size), actions = self.make_front(), self.spaces.actions
-        sizes = size, self.hidden_sizes, self.action_size
+    def make_actor(self, encoder: nn.Module, size: int, actions: Any) -> nn.Module:
+        """``size`` is the length of the encoder's output."""
+        sizes, std = (size, self.hidden_sizes, actions.size), self._settings.initial_std
         net = orthogonal_mlp(*sizes, gain=0.01, activation=self.make_activation)
         if actions.kind not in ("discrete", "joint"):
             return (StateDependentActor if self.gsde else GaussianActor)(encoder, net, std)
@@ -97,6 +97,15 @@ class OnPolicy(Algorithm):
         if actions.kind == "joint":
             return JointActor(encoder, net, std, actions.choices)
         return CategoricalActor(encoder, net)
+
+    def make_critic(self, encoder: nn.Module, size: int) -> nn.Module:
+        sizes = size, self.critic_sizes(self._settings.critic_hidden_sizes), 1
+        return nn.Sequential(
+            encoder, orthogonal_mlp(*sizes, gain=1.0, activation=self.make_activation)
+        )
+
+    def samples_per_step(self) -> int:
+        return 1
 
     @abstractmethod
     def update(self, batch: Samples) -> Mapping[str, Tensor | float]:
@@ -132,14 +141,14 @@ class OnPolicy(Algorithm):
         return ["gsde"] * bool(self.gsde)
 
     def rows_per_step(self) -> int:
-        return min(self.minibatch_size, self.batch_size)
+        return min(self.minibatch_size, self.batch_size * self.samples_per_step())
 
     def make_rollout_size(self) -> RolloutSize:
         return FixedRolloutSize(self.batch_size)
 
     def compile_step(self, step: Callable[..., Any], ranks: Ranks) -> None:
         """Offer the step on a minibatch for compiling. Call it before ``make_experience``."""
-        updates_per_step = self.epochs / self.rows_per_step() / ranks.size
+        updates_per_step = self.epochs * self.samples_per_step() / self.rows_per_step() / ranks.size
         asked = self._settings.compile
         asked = asked if self.device.type == "cpu" else bool(asked)  # on a GPU, only if asked
         if compilation := compilation_for(self, self._optimizers, asked, updates_per_step):
@@ -147,9 +156,13 @@ class OnPolicy(Algorithm):
 
     def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> RolloutExperience:
         self.rollout_size, self._vitals = self.make_rollout_size(), Vitals(self)
-        # A large batch, or convolutions, suit torch better than one environment at a time.
-        has_cameras = any(isinstance(part, Camera) for part in self.modules())
-        acts_here = isinstance(collector.envs, VectorBatch) or (has_cameras and not self.overlap)
+        if self.num_envs >= MANY_ENVIRONMENTS and self.batch_size < SHORT_ROLLOUT * self.num_envs:
+            say(
+                f"With {self.num_envs:,} environments, a batch_size of {self.batch_size:,} is too "
+                "few steps of each to learn well. Set rollout_length and max_minibatches, as the "
+                "fast presets do."
+            )
+        acts_here = isinstance(collector.envs, VectorBatch | TensorBatch) or self._acts_here()
         explorer = Explorer(
             collector,
             self.exploration_policy,
@@ -159,7 +172,16 @@ class OnPolicy(Algorithm):
         )
         copy_weights = self._copy_weights if self.overlap else None
         sizes = self.rollout_size, self.progress, self.gamma, ranks.size
-        return RolloutExperience(explorer, *sizes, copy_weights)
+        return RolloutExperience(
+            explorer, *sizes, copy_weights, Layout.of(self.spaces).reward_shape
+        )
+
+    def _acts_here(self) -> bool:
+        """Convolutions suit a batch in torch better than one environment at a time."""
+        return not self.overlap and any(isinstance(part, Camera) for part in self.modules())
+
+    def _returns_seen(self, rollout: Rollout) -> Tensor:
+        return rollout.running_return.flatten()
 
     def _copy_weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.state_dict().items()}
@@ -168,7 +190,7 @@ class OnPolicy(Algorithm):
         began = time.perf_counter()
         rollout = batch.to(self.device)
         if self.return_normalizer is not None:
-            self.return_normalizer.observe(rollout.running_return.flatten())
+            self.return_normalizer.observe(self._returns_seen(rollout))
             reward = (rollout.reward / self.return_normalizer.std).clamp(-CLIP, CLIP)
             rollout = rollout._replace(reward=reward)
         vitals = self._check_vitals(rollout)
@@ -188,7 +210,7 @@ class OnPolicy(Algorithm):
         }
 
     def _check_vitals(self, rollout: Rollout) -> dict[str, float]:
-        size = rollout.reward.numel()
+        size = rollout.done.numel()
         if not self._vitals or self.progress.updates % math.ceil(STEPS_BETWEEN_CHECKS / size):
             return {}
         obs = each(lambda rows: rows.flatten(0, 1)[:: math.ceil(size / ROWS)], rollout.obs)

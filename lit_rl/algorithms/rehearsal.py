@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.on_policy import Samples
+from lit_rl.envs.spaces.arrays import torch_type
 from lit_rl.experience.replay.lookback import Lookback
 from lit_rl.experience.replay.storage import Layout
 from lit_rl.experience.replay.transitions import Transitions
@@ -167,7 +168,7 @@ def how_to_need_less(model: Any) -> str:
 
 def blank(*shape: int, dtype: Any = np.float32) -> Tensor:
     """A tensor that has a shape and no values."""
-    return torch.empty(shape, dtype=torch.from_numpy(np.zeros(0, dtype)).dtype, device="meta")
+    return torch.empty(shape, dtype=torch_type(dtype), device="meta")
 
 
 def blank_observations(layout: Layout, *leading: int) -> Any:

@@ -20,6 +20,8 @@ NEEDS = {
         "image observations",
         "Put make_encoder() in front of the networks, or flatten them with image_layout: flat.",
     ),
+    "critic_only": ("parts that only critics see", "Leave out critic_only."),
+    "turns": ("agents that take turns", "If all act in each cycle, use its parallel_env."),
     "agents": ("several agents", ""),
     "one agent": ("a single agent", ""),
 }

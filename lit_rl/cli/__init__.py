@@ -18,6 +18,7 @@ COMMANDS = {
     "tune": "Search for better settings within a time, and write them as a config.",
     "report": "Compare the runs under some folders, in one page.",
     "export": "Write a checkpoint's policy as ONNX, or as C.",
+    "play": "Play a turn-based game against a checkpoint's policy, in the terminal.",
 }
 
 

@@ -29,7 +29,8 @@ def main(args: list[str]) -> None:
     if model:
         checkup = Checkup.of_model(find_model(model.class_path)(**given))
     else:
-        checkup = Checkup.of_task(AlgorithmSettings(**{k: given[k] for k in NAMES if k in given}))
+        settings = AlgorithmSettings(**{k: given[k] for k in NAMES if k in given})
+        checkup = Checkup.of_task(settings, says_masks="action_masks" in given)
     for subject, text in checkup.findings():
         say(f"{subject:<18}{text}")
     say(f"Train with: {command('fit', *args)}")

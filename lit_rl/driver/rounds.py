@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lit_rl.driver.learner import Learner
 from lit_rl.driver.opening import OpenRun
+from lit_rl.envs.simulators.ledger import SimulatorFault
 from lit_rl.experience.stream import Round
 from lit_rl.optim.adam import UPDATES_BETWEEN_ZEROINGS
 from lit_rl.optim.optimizers import Optimizers
@@ -37,7 +38,8 @@ class Rounds:
         try:
             round = self.run.experience.next_round()
         except Exception as error:
-            if isinstance(error, UserError):  # a loss would be the true cause
+            if type(error) is not SimulatorFault and isinstance(error, UserError):
+                # A loss would be the true cause.
                 self.run.statistics.check_finite(progress.steps)
             if self.ranks.size == 1 and self.run.experience.rewind():
                 self.save_after_failure("An environment")

@@ -12,12 +12,17 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorWrapper
 
+from lit_rl.envs.adapters.agent_tuple import AgentTuple, has_tuples, pays_each
 from lit_rl.envs.adapters.environment import Environment
 from lit_rl.envs.adapters.factories import Made
 from lit_rl.envs.adapters.interfaces import kind_of, require_seeded_reset
 from lit_rl.envs.adapters.single_agent import GymEnvironment
 from lit_rl.envs.adapters.team import TeamEnvironment
+from lit_rl.envs.adapters.turns import TurnEnvironment
 from lit_rl.envs.adapters.vector import VectorEnvironment
+from lit_rl.envs.simulators import opening, vmas
+from lit_rl.envs.simulators.conventions import Simulator
+from lit_rl.envs.simulators.environment import TensorEnvironment
 from lit_rl.envs.spaces.observations import View
 from lit_rl.envs.state.layers import RewardTap, layers_of
 from lit_rl.envs.suites.atari import is_atari, open_atari
@@ -41,6 +46,9 @@ class Task:
     """Those of ``kwargs`` that are another environment's, and are dropped if this has no use."""
     instances: str = "auto"
     """The ``env_instances`` argument."""
+    action_limit: float | None = None
+    needs_bounds: bool = False
+    """Whether a simulator's actions get a limit of 1 if they have none."""
 
     # Found out as it is opened.
     reuses_one_instance: bool | None = None
@@ -48,6 +56,10 @@ class Task:
     members: Sequence[Callable[[], Any]] = field(default=(), repr=False)
     """What a loop of Gymnasium's would make. Unless the factory changes those, we open them."""
     members_want_processes: bool = False
+    pays_each: bool | None = None
+    """Whether a Gymnasium environment with Tuple spaces holds several agents."""
+    gives_tensors: bool | None = None
+    simulator: Simulator | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.instances != "auto":
@@ -57,7 +69,7 @@ class Task:
         """A lambda or a notebook's class must survive the pickling of a model."""
         # A spawned worker lacks what a script registered under its __main__ guard.
         spec = gym.registry.get(self.env) if isinstance(self.env, str) else None
-        return _unpickled, (cloudpickle.dumps((vars(self), spec)),)
+        return _unpickled, (cloudpickle.dumps((vars(self) | {"simulator": None}, spec)),)
 
     def __deepcopy__(self, memo: object) -> "Task":
         return self
@@ -76,6 +88,8 @@ class Task:
             task,
             view=self.view,
             instances=self.instances,
+            action_limit=self.action_limit,
+            needs_bounds=self.needs_bounds,
             **other,
             inherited=[*self.kwargs.keys() - kwargs.keys()] * bool(other),
         )
@@ -90,7 +104,10 @@ class Task:
                 f"again: lit_rl.load(path, {self.argument}=make_env), or --model.{self.argument} "
                 "with an id."
             )
-        if isinstance(self.env, str) and not names_team_module(self.env):
+        if simulator := self.simulator or opening.kept_for(self.recipe()):
+            return self._on(simulator)
+        is_id = isinstance(self.env, str) and not self.env.startswith(vmas.PREFIX)
+        if isinstance(self.env, str) and is_id and not names_team_module(self.env):
             spec = find_spec(self.env)
             if is_atari(spec, self.kwargs):
                 kwargs = self._kwargs(render)
@@ -98,9 +115,17 @@ class Task:
                     spec, kwargs, self.max_episode_steps, self.wrap, evaluation, self.view
                 )
         env = self.make(render, index, evaluation)
-        kind = kind_of(env)
+        if self.gives_tensors is None:
+            self.gives_tensors = opening.gives_tensors(env)
+        if self.gives_tensors and not opening.spends_steps_on_resets(env):
+            return self._on(opening.keep(self.recipe(), self.wrap(env)))
+        if self.action_limit:
+            raise UserError("action_limit is for tensor simulators. Here, declare the bounds.")
+        kind = kind_of(env := opening.OnTheHost(env) if self.gives_tensors else env)
         require_seeded_reset(env)
-        if render and kind != "team" and env.render_mode != "rgb_array":
+        if kind == "turns" and self.train_wrappers:
+            raise UserError("train_wrappers cannot wrap a turn-based game. Use env_wrappers.")
+        if render and kind not in ("team", "turns") and env.render_mode != "rgb_array":
             raise UserError(
                 "render needs an environment that draws pictures: let the function that makes it "
                 "take render_mode, and pass that on."
@@ -111,10 +136,38 @@ class Task:
         environment.reuses_one_instance = bool(self.reuses_one_instance and not self.members)
         return environment
 
+    def recipe(self) -> tuple[Any, ...]:
+        """Equal for tasks that would open the same simulator."""
+        kwargs = sorted(self.kwargs.items())
+        return self.env, repr(kwargs), repr(list(self.wrappers)), self.max_episode_steps
+
+    def _on(self, simulator: Simulator) -> Environment:
+        self.simulator = simulator
+        if self.train_wrappers:
+            raise UserError(
+                "A simulator is opened once, so evaluation could not do without train_wrappers. "
+                "Use env_wrappers."
+            )
+        if self.max_episode_steps not in (None, simulator.time_limit):
+            raise UserError(
+                "max_episode_steps cannot cut a simulator's episodes. Give the limit to the "
+                "simulator itself."
+            )
+        environment = TensorEnvironment(simulator, self.view, self.action_limit)
+        if self.needs_bounds and "unbounded" in environment.spaces.needs():
+            environment = TensorEnvironment(simulator, self.view, 1.0)
+            environment.notice = (
+                "The simulator's actions have no bounds, and this algorithm needs some. It keeps "
+                "them within -1 and 1: set action_limit to change that."
+            )
+        return environment
+
     def _adapted(self, env: Any, kind: str) -> Environment:
         match kind:
             case "team":
                 return TeamEnvironment(env, self.max_episode_steps, self.view)
+            case "turns":
+                return TurnEnvironment(env, self.max_episode_steps, self.view)
             case "vector" if self.max_episode_steps:
                 raise UserError(
                     "max_episode_steps cannot cut a vector environment's episodes. Give the limit "
@@ -122,6 +175,10 @@ class Task:
                 )
             case "vector":
                 return VectorEnvironment(env, self.view)
+        if self.pays_each is None and has_tuples(env):
+            self.pays_each = pays_each(env)
+        if self.pays_each:
+            return TeamEnvironment(AgentTuple(env), self.max_episode_steps, self.view)
         return GymEnvironment(env, self.view)
 
     def _kwargs(self, render: bool) -> dict[str, Any]:
@@ -137,6 +194,8 @@ class Task:
         """The user's environment with its time limit, before ``env_wrappers``."""
         kwargs = self._kwargs(render)
         if isinstance(self.env, str):
+            if self.env.startswith(vmas.PREFIX):
+                return vmas.make_vmas(self.env, self.max_episode_steps, kwargs)
             if names_team_module(self.env):
                 return make_team(self.env, self.max_episode_steps, kwargs)
             return make_from_spec(find_spec(self.env), self.max_episode_steps, kwargs)
@@ -146,7 +205,7 @@ class Task:
                 self._take_apart(env)
         if self.members:
             env = self.members[index]()
-        if isinstance(env, gym.Env) and self.max_episode_steps:
+        if isinstance(env, gym.Env) and self.max_episode_steps and not opening.gives_tensors(env):
             return _with_time_limit(env, self.max_episode_steps)
         return env
 

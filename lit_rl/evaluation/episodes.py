@@ -15,10 +15,13 @@ from lit_rl.envs.batch.episodes import Episode
 from lit_rl.envs.batch.player import Player
 from lit_rl.envs.batch.vector_batch import VectorBatch
 from lit_rl.envs.batch.watchdog import EVALUATION
+from lit_rl.envs.simulators.batch import TensorBatch
+from lit_rl.envs.simulators.environment import TensorEnvironment
 from lit_rl.evaluation.metrics import statistics_of
 from lit_rl.experience.actor import Policy
 from lit_rl.experience.collector import Collector, forget
 from lit_rl.experience.statistics import episode_columns
+from lit_rl.support.devices import on_host
 from lit_rl.support.messages import SayOnce, UserError
 from lit_rl.support.named_arrays import stack
 from lit_rl.support.seeding import draw_seed, globals_untouched, seed_globals
@@ -75,17 +78,18 @@ class Evaluator:
             seed_globals(seeds)
             player = Player(self.environment, seeds, self.info_keys)
             while (wanted := episodes - len(played)) > 0:
-                steps = (
-                    self._together(seeds, wanted) if self.environment.size else self._one(player)
-                )
+                is_simulator = isinstance(self.environment, TensorEnvironment)
+                together = self._simulated if is_simulator else self._together
+                steps = together(seeds, wanted) if self.environment.size else self._one(player)
                 for time, ended in enumerate(steps):
                     if interrupted():
                         return None
                     if screen is not None and not ended and screen.wants_frame(time == 0):
                         frame, env = self.environment.render(), self.environment.env
-                        screen.show(self.annotate(frame, env, self._memory))
+                        screen.show(self.annotate(frame, env, on_host(self._memory)))
                     played += ended
                     self.pulses[EVALUATION] = monotonic()
+        self.played = played
         columns = episode_columns(played, self.say_once)
         if self._cut:
             self.say_once(
@@ -129,3 +133,20 @@ class Evaluator:
                 break
         self._cut += len(set(counted) - first.keys())
         yield [first.get(index) or envs.summary(index, {}) for index in counted]
+
+    def _simulated(self, seeds: np.random.Generator, wanted: int) -> Iterator[list[Episode]]:
+        """The same on a simulator. One that cannot be reset first ends the episodes under way."""
+        environment = cast(TensorEnvironment, self.environment)
+        collector = Collector(envs := TensorBatch(environment, 0, self.info_keys), self.memory_size)
+        envs.begin(draw_seed(seeds))
+        collector.obs, counted = envs.observe(), range(min(wanted, environment.size))
+        first: dict[int, Episode] = {}
+        for time in range(self._cap * (1 if envs.ledger.is_whole.all() else 2)):
+            self._memory = collector.memory
+            yield []
+            collector.advance(self.policy, time * environment.size)
+            first = {i: one for i, one in envs.ledger.read() if i in counted} | first
+            if len(first) == len(counted):
+                break
+        self._cut += len(counted) - len(first)
+        yield [first.get(index) or envs.ledger.unfinished(index) for index in counted]

@@ -6,12 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from torch import Tensor
 
 from lit_rl.envs.adapters.environment import Environment, Spaces
+from lit_rl.envs.simulators.environment import TensorEnvironment
 from lit_rl.envs.spaces.leaves import leaves_of, nested
 from lit_rl.experience.actor import Policy
+from lit_rl.support.devices import on_host
 from lit_rl.support.messages import UserError, type_and_last_line
 from lit_rl.support.named_arrays import mask_of
 
@@ -21,18 +25,53 @@ Rule = Callable[[Any], Any]
 
 def random_policy(own: Spaces, generator: np.random.Generator) -> Policy:
     """Uniform over the allowed actions."""
-    return lambda obs, memory: (own.random_actions(generator, len(memory), mask_of(obs)), memory)
+
+    def policy(obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return own.random_actions(generator, len(memory), on_host(mask_of(obs))), memory
+
+    return policy
 
 
 @contextmanager
 def ruled_by(environment: Environment, rule: Rule) -> Iterator[None]:
     """Inside, the environment takes the rule's actions in place of those that it is given."""
     env = environment.env
-    environment.env = environment.layers.all[0] = _Ruled(env, environment, rule)
+    if environment.spaces.agents or isinstance(environment, TensorEnvironment):
+        environment.overrule = overruling(environment, rule)
+    else:
+        environment.env = environment.layers.all[0] = _Ruled(env, environment, rule)
     try:
         yield
     finally:
         environment.env = environment.layers.all[0] = env
+        environment.overrule = None
+
+
+def overruling(
+    environment: Environment, rule: Rule, rules: Callable[[Any], bool] = lambda agent: True
+) -> Callable[[Any, Any], Any]:
+    """For ``Environment.overrule``. In a team, it acts for the agents that it ``rules``."""
+    own: Any = environment.spaces
+
+    def ask(observation: Any, given: Any, space: Any) -> Any:
+        if not isinstance(given, Tensor):
+            return _ask(rule, observation, space)
+        action = torch.as_tensor(_answer(rule, observation))
+        if action.numel() != given.numel():
+            raise UserError(
+                f"With a simulator, baseline gets all the observations at once, and must give "
+                f"actions of shape {list(given.shape)}, not {list(action.shape)}."
+            )
+        return action.to(given).view_as(given)
+
+    if not own.agents:
+        return lambda seen, given: ask(seen, given, own.actions.space)
+    return lambda seen, given: {
+        agent: ask(seen[agent], action, own.members[agent].actions.space)
+        if rules(agent)
+        else action
+        for agent, action in given.items()
+    }
 
 
 class _Ruled:
@@ -50,34 +89,34 @@ class _Ruled:
     def step(self, unused: Any) -> Any:
         env, seen = self._env, self._observation
         action: Any
-        if self._spaces.agents:  # the unused actions name those who act
-            own = self._spaces.members
-            action = {name: self._ask(seen[name], own[name].actions.space) for name in unused}
-        elif self._size:
+        if self._size:
             space = env.single_action_space
-            each = [self._ask(one, space) for one in iterate(env.observation_space, seen)]
+            each = [_ask(self._rule, one, space) for one in iterate(env.observation_space, seen)]
             empty: Any = create_empty_array(space, self._size)
             action = concatenate(space, each, empty)
         else:
-            action = self._ask(seen, self._spaces.actions.space)
+            action = _ask(self._rule, seen, self._spaces.actions.space)
         self._observation, *_ = result = env.step(action)
         return result
 
-    def _ask(self, observation: Any, space: Any) -> Any:
-        try:
-            action = self._rule(observation)
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            raise UserError(
-                f"baseline failed ({type_and_last_line(error)}) at line {place.lineno} of "
-                f"{place.filename}. Mend it, or set baseline to null."
-            ) from error
-        try:
-            return nested(
-                space, (_fitted(one.space, one.within(action)) for one in leaves_of(space))
-            )
-        except (TypeError, ValueError):
-            raise UserError(f"baseline gave {action!r}, which is no action in {space}.") from None
+
+def _answer(rule: Rule, observation: Any) -> Any:
+    try:
+        return rule(observation)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise UserError(
+            f"baseline failed ({type_and_last_line(error)}) at line {place.lineno} of "
+            f"{place.filename}. Mend it, or set baseline to null."
+        ) from error
+
+
+def _ask(rule: Rule, observation: Any, space: Any) -> Any:
+    action = _answer(rule, observation)
+    try:
+        return nested(space, (_fitted(one.space, one.within(action)) for one in leaves_of(space)))
+    except (TypeError, ValueError):
+        raise UserError(f"baseline gave {action!r}, which is no action in {space}.") from None
 
 
 def _fitted(space: Any, value: Any) -> Any:

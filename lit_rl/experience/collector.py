@@ -1,6 +1,7 @@
 """Acting in the training environments: the one collector, for replays and for rollouts."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,6 +15,7 @@ from lit_rl.experience.ahead import Ahead, Place, Played
 from lit_rl.experience.backlog import Backlog
 from lit_rl.experience.replay.transitions import TimeStep
 from lit_rl.experience.statistics import diverged
+from lit_rl.support.devices import library_of, on_host, send
 from lit_rl.support.messages import SayOnce
 from lit_rl.support.named_arrays import concatenate, stack
 from lit_rl.support.seeding import generator_for
@@ -21,25 +23,31 @@ from lit_rl.support.seeding import generator_for
 BACKLOG_DEPTH = 32
 
 
-def forget(memory: np.ndarray, done: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+def forget(memory: Any, done: Any, terminated: Any) -> Any:
     """Zero the memory where an episode, or a life, has ended."""
-    if not memory.size:
+    if not memory.shape[1]:
         return memory
-    ended = done | terminated.reshape(len(done), -1).all(axis=1)
-    return np.where(ended[:, None], np.float32(0), memory)
+    ended = done | terminated.reshape(len(done), -1).all(1)
+    return library_of(memory).where(ended[:, None], 0.0, memory)
 
 
 class Collector:
+    """With a simulator, all that it holds and gives are tensors on that device."""
+
     def __init__(self, envs: EnvBatch, memory_size: int) -> None:
         self.envs = envs
-        self.memory = np.zeros((len(envs.indices), memory_size), np.float32)
-        self.at_episode_start = np.ones(len(envs.indices), bool)
+        self.memory = self.placed(np.zeros((len(envs.indices), memory_size), np.float32))
+        self.at_episode_start = self.placed(np.ones(len(envs.indices), bool))
         self.backlog = Backlog(BACKLOG_DEPTH, len(envs.indices))
         self.ahead = Ahead()
         self._chosen: tuple[np.ndarray, np.ndarray] | None = None
         """Actions and the next memory, until the environments have taken them."""
         self._is_rewound = False
         self._say_once = SayOnce(on_any_rank=True)
+
+    def placed(self, values: Any) -> Any:
+        """An array or a tensor, as these environments have theirs."""
+        return on_host(values) if self.envs.device is None else send(values, self.envs.device)
 
     def begin(self) -> None:
         self.envs.begin()
@@ -59,7 +67,9 @@ class Collector:
         obs, memory = self.obs, self.memory
         try:
             action, next_memory = self._chosen = self._chosen or policy(obs, memory)
-            if 0 in np.isfinite(action).tobytes():  # else the environment would get the blame
+            if self.envs.device is not None:  # its ledger checks them
+                action, next_memory = self.placed(action), self.placed(next_memory)
+            elif 0 in np.isfinite(action).tobytes():  # else the environment would get the blame
                 raise FloatingPointError
         except FloatingPointError:
             raise diverged("the policy's action", steps_before) from None
@@ -123,9 +133,9 @@ class Collector:
         """Take note that these environments have begun new episodes out of turn."""
         self.ahead.settle()
         self.ahead.cut(envs)
-        self.at_episode_start, self.memory = self.at_episode_start.copy(), self.memory.copy()
+        self.at_episode_start, self.memory = deepcopy((self.at_episode_start, self.memory))
         self.at_episode_start[envs], self.memory[envs] = True, 0
-        self.backlog.cut(self.at_episode_start)
+        self.backlog.cut(on_host(self.at_episode_start))
         self.obs, self._chosen = self.envs.observe(), None if envs else self._chosen
 
     def state_dict(self) -> dict[str, Any]:
@@ -135,17 +145,17 @@ class Collector:
         return {
             "ahead": self.ahead.state_dict(),
             "envs": self.envs.state_dict(at_mark=self._is_rewound),
-            "memory": self.memory.copy(),
-            "at_episode_start": self.at_episode_start.copy(),
+            "memory": on_host(self.memory).copy(),
+            "at_episode_start": on_host(self.at_episode_start).copy(),
             "backlog": self.backlog.state_dict(),
             "chosen": self._chosen,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
         """Returns the environments that had to begin a new episode, for ``restart``."""
-        self.at_episode_start = state["at_episode_start"]
+        self.at_episode_start = self.placed(state["at_episode_start"])
         if state["memory"].shape == self.memory.shape:
-            self.memory, self._chosen = state["memory"], state["chosen"]
+            self.memory, self._chosen = self.placed(state["memory"]), state["chosen"]
         self.ahead.load_state_dict(state["ahead"])
         self.backlog.load_state_dict(state["backlog"])
         if restarted := self.envs.load_state_dict(state["envs"]):

@@ -150,6 +150,10 @@ class WithDemonstrations(BatchSource):
     def report(self, td_error: Tensor) -> None:
         self.own.report(td_error[..., : -self.shown.batch_size])
 
+    def look_further(self, gamma: float, n_step: int) -> None:
+        self.own.look_further(gamma, n_step)
+        self.shown.look_further(gamma, n_step)
+
     def state_dict(self) -> dict[str, Any]:
         shown = {**self.shown.state_dict(), "checksum": self._checksum}
         return {**self.own.state_dict(), "demonstrations": shown}

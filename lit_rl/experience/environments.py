@@ -14,6 +14,8 @@ from lit_rl.envs.batch.workers import open_envs
 from lit_rl.envs.diagnose.facts import Facts, diagnose
 from lit_rl.envs.diagnose.fingerprint import Fingerprint
 from lit_rl.envs.diagnose.independence import SecondOpeningFailed, arrange
+from lit_rl.envs.simulators.batch import TensorBatch
+from lit_rl.envs.simulators.environment import TensorEnvironment
 from lit_rl.envs.state.commands import Command, Controls, Journal
 from lit_rl.envs.state.layers import Statistics, pooled
 from lit_rl.envs.task import Task
@@ -79,6 +81,8 @@ class Environments:
         self._require_fit(task, found.spaces)
         if found.size not in (None, plan.num_envs):
             raise UserError(f"env has {found.size} environments, but num_envs is {plan.num_envs}.")
+        if self._shares_a_simulator():
+            self.eval_task.simulator = task.simulator
         if task.env == self.eval_task.env:
             self.eval_task.reuses_one_instance = task.reuses_one_instance
         num_workers = num_workers or plan.num_envs * task.members_want_processes
@@ -92,7 +96,11 @@ class Environments:
                 say(text)
         self.watchdog = Watchdog(plan.num_envs, self.timeout)
         envs: EnvBatch
-        if found.is_vector:
+        if found.device:
+            simulated = cast(TensorEnvironment, task.open())
+            envs = own = TensorBatch(simulated, plan.seed, plan.info_keys, found.can_go_back)
+            own.pulses = self.watchdog.pulses
+        elif found.is_vector:
             environment = cast(VectorEnvironment, task.open())
             environment.layers.use_statistics(plan.statistics, frozen=False)
             envs = batch = VectorBatch(environment, plan.seed, plan.info_keys)
@@ -105,6 +113,24 @@ class Environments:
                 yield envs
             finally:
                 self.training = self.experience = None
+
+    def _shares_a_simulator(self) -> bool:
+        own, other = self.task, self.eval_task
+        return bool(own.simulator) and own.recipe() == other.recipe()
+
+    def follows_training(self) -> bool:
+        """Whether a run can play no evaluation, since its simulator could not be put back."""
+        return bool(self.facts and self._shares_a_simulator() and not self.facts.can_go_back)
+
+    def how_it_is_scored(self) -> str:
+        """A sentence, for a simulator that evaluation would share."""
+        if self.follows_training():
+            return (
+                "The simulator gives no state from which its steps repeat, so evaluations would "
+                "disturb training. best.ckpt follows training's returns, and validate scores it."
+            )
+        borrows = "Evaluation borrows the simulator, and puts its state back afterwards."
+        return borrows * self._shares_a_simulator()
 
     def open_evaluation(self, render: bool) -> Environment:
         with globals_untouched():
@@ -149,12 +175,16 @@ class Environments:
         layers = cast(Environment, self.evaluation).layers
         experience = self.experience if self._takes_turns else None
         place = experience and unpack(pack(experience.state_dict()))
+        lent = self.task.simulator if self.training and self._shares_a_simulator() else None
+        state = lent and lent.state()
         layers.restore(self._eval_start)
         layers.use_statistics(self.statistics(), frozen=True)
         try:
             with nullcontext() if self.training else self.watchdog.watching():
                 yield
         finally:
+            if lent:
+                lent.restore(state)
             if experience and place:
                 layers.use_statistics(self._statistics, frozen=False)
                 with globals_untouched():
@@ -201,6 +231,8 @@ class Environments:
             raise UserError(
                 "eval_envs exists only while a Trainer runs with eval_episodes above 0."
             )
+        if isinstance(environment, TensorEnvironment):
+            raise UserError("eval_envs does not serve tensor simulators. Use eval_env_kwargs.")
         return Controls(environment.size or 1, self._command_evaluation)
 
     def _command_evaluation(self, commands: Sequence[Command]) -> list[Any]:

@@ -11,12 +11,19 @@ from lit_rl.envs.batch.episodes import Episode
 from lit_rl.experience.actor import Policy
 from lit_rl.experience.collector import Collector
 from lit_rl.experience.explorer import Explorer
+from lit_rl.experience.horizon import LONG_N_STEP, Horizon
+from lit_rl.experience.replay.in_tensors import TensorReplay
+from lit_rl.experience.replay.lost_endings import without_lost
 from lit_rl.experience.replay.sampler import BatchSource
 from lit_rl.experience.replay.storage import Replay
 from lit_rl.experience.replay.transitions import TimeStep
 from lit_rl.experience.stream import Experience, Round
-from lit_rl.storage.progress import Progress
+from lit_rl.storage.progress import Progress, crossed
+from lit_rl.support.devices import on_host, where
+from lit_rl.support.messages import say
 from lit_rl.support.named_arrays import each
+
+MOST_STEPS_UNREAD = 256
 
 
 @dataclass
@@ -39,6 +46,8 @@ class ReplayExperience(Experience):
     """Gets each environment's discounted return so far, at every step."""
     is_over: Callable[[], bool] = bool
     """Whether the run's budget is spent, so that nothing may wait for a later round."""
+    horizon: Horizon | None = None
+    log_every: Callable[[], int] = int
     owed: float = 0.0
     """Updates earned and not yet made."""
 
@@ -47,7 +56,13 @@ class ReplayExperience(Experience):
         # Of the round under way. Only an environment's error leaves any between two rounds.
         self._steps_taken = 0
         self._episodes: list[Episode] = []
-        self._returns = np.zeros((self.store.num_envs, *self.store.layout.reward_shape), np.float32)
+        self._returns = self._as_stored(
+            np.zeros((self.store.num_envs, *self.store.layout.reward_shape), np.float32)
+        )
+
+    def _as_stored(self, values: Any) -> Any:
+        is_on_device = isinstance(self.store, TensorReplay)
+        return self.collector.placed(values) if is_on_device else on_host(values)
 
     @property
     def steps_per_round(self) -> int:
@@ -66,6 +81,8 @@ class ReplayExperience(Experience):
         if self.explorer and self.progress.steps >= self.learning_starts:
             self.explorer.start_ahead(self.train_freq, self.progress.steps)
         taken, episodes = self._steps_taken, self._episodes
+        if self.collector.envs.device is not None and self._may_wait(taken * stride):
+            episodes += self.collector.envs.late_episodes()
         self._steps_taken, self._episodes = 0, []
         # Counted in the replay, so that one being refilled warms up again.
         earning = min(taken * stride, self.store.count * self.num_ranks - self.learning_starts)
@@ -75,20 +92,42 @@ class ReplayExperience(Experience):
         self.owed -= updates
         return Round(taken * stride, episodes, self.source.batches(updates))
 
+    def _may_wait(self, steps: int) -> bool:
+        """For a simulator's device: when a row is logged, which waits for it anyway."""
+        now, longest = self.progress.steps, MOST_STEPS_UNREAD * self.store.num_envs
+        is_due = any(crossed(now - steps, now, every) for every in (self.log_every(), longest))
+        return is_due or self.is_over() or self.collector.envs.device.type == "cpu"
+
     def _act(self, obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.observe is not None:
             self.observe(obs)
         return self.policy(obs, memory)
 
     def _store(self, time_step: TimeStep, ended: list[Episode]) -> None:
-        self.store.add(time_step)
+        stored = time_step
+        if (envs := self.collector.envs).device is not None:
+            stored = time_step = TimeStep._make(each(self._as_stored, one) for one in time_step)
+            if envs.lost is not None:
+                stored = without_lost(time_step, self._as_stored(envs.lost), self.store)
+        self.store.add(stored)
         if self.observe_returns is not None:
-            self._returns = np.float32(self.gamma) * self._returns + time_step.reward
-            self.observe_returns(self._returns)
-            self._returns[time_step.done] = 0
+            self.observe_returns(returns := self.gamma * self._returns + time_step.reward)
+            self._returns = where(time_step.done, 0.0, returns)
         self.progress.steps += self.store.num_envs * self.num_ranks
         self._steps_taken += 1
         self._episodes += ended
+        if self.horizon and not self.horizon.longer_gamma:
+            self.horizon.see(time_step)
+            self._follow_horizon()
+
+    def _follow_horizon(self) -> None:
+        if gamma := self.horizon and self.horizon.longer_gamma:
+            self.gamma = gamma
+            self.source.look_further(gamma, LONG_N_STEP)
+            say(
+                f"adapt_horizon: the policy earned early in its episodes and then stalled, so "
+                f"gamma is now {gamma:.5g}, and n_step at least {LONG_N_STEP}."
+            )
 
     def _store_those_taken_ahead(self) -> None:
         steps, ended = self.collector.ahead.take()
@@ -109,8 +148,7 @@ class ReplayExperience(Experience):
         if self.collector.ahead:  # the episodes end among those steps
             return
         all_stored = self.collector.backlog.counts == 0
-        for env in (self.collector.at_episode_start & all_stored).nonzero()[0]:
-            self.store.end_episode(int(env))
+        self.store.end_episodes(on_host(self.collector.at_episode_start) & all_stored)
         self._returns[envs] = 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -118,14 +156,18 @@ class ReplayExperience(Experience):
             "collector": self.collector.state_dict(),
             "source": self.source.state_dict(),
             "owed": self.owed,
-            "returns": self._returns.copy(),
+            **({"horizon": self.horizon.state_dict()} if self.horizon else {}),
+            "returns": on_host(self._returns).copy(),
             "steps_taken": self._steps_taken,
             "episodes": [list(episode) for episode in self._episodes],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.owed, self._steps_taken = state["owed"], state["steps_taken"]
-        self._returns[:] = state["returns"]
+        self._returns[:] = self._as_stored(state["returns"])
         self._episodes = [Episode(*episode) for episode in state["episodes"]]
         self.restart(self.collector.load_state_dict(state["collector"]))
         self.source.load_state_dict(state["source"])
+        if self.horizon and "horizon" in state:
+            self.horizon.load_state_dict(state["horizon"])
+            self._follow_horizon()

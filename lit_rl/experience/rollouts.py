@@ -79,11 +79,13 @@ class RolloutExperience(Experience):
     num_ranks: int = 1
     copy_weights: Callable[[], dict[str, Tensor]] | None = None
     """With ``overlap``: it gives the weights that collect the next rollout."""
+    reward_shape: tuple[int, ...] = ()
     running_return: Tensor = field(init=False)
 
     def __post_init__(self) -> None:
         self.collector = self.explorer.collector
         self._acted_with: dict[str, Tensor] = {}
+        self._device = self.collector.envs.device or torch.device("cpu")
 
     @property
     def steps_per_round(self) -> int:
@@ -98,15 +100,17 @@ class RolloutExperience(Experience):
 
     def begin(self) -> None:
         self.collector.begin()
-        self.running_return = torch.zeros(len(self.collector.memory))
+        size = len(self.collector.memory)
+        self.running_return = torch.zeros(size, *self.reward_shape, device=self._device)
 
     def next_round(self) -> Round:
         began, acted_with = time.perf_counter(), self._acted_with if self.collector.ahead else {}
         self._start = None if self.collector.ahead else self.collector.mark(), global_states()
         arrays, ended = self._take_ahead() if self.collector.ahead else self._play_in_pieces()
-        steps = arrays.done.size * self.num_ranks
-        played = TimeStep._make(each(torch.from_numpy, part) for part in arrays)
+        steps = math.prod(arrays.done.shape) * self.num_ranks
+        played = TimeStep._make(each(torch.as_tensor, part) for part in arrays)
         reward, done = torch.as_tensor(played.reward), torch.as_tensor(played.done)
+        done = done[..., None].expand_as(reward) if self.reward_shape else done
         returns = running_returns(reward, done, self.running_return, self.gamma)
         self.running_return = torch.where(done[-1], 0.0, returns[-1])
         self.progress.steps += steps
@@ -138,6 +142,9 @@ class RolloutExperience(Experience):
         """With only the final observations for ``next_obs``."""
         length, envs = self._length, len(self.collector.memory)
         most = rows_per_piece(each(lambda rows: rows[None], self.collector.obs))
+        if self.collector.envs.device is not None:  # a step is large, and costs no message
+            most = self.explorer.noise_lasts
+        picks_at_once = self._device.type == "cpu"  # elsewhere it would wait for the device
         whole: Any = None
         finals: list[Any] = []
         ended: list[list[Episode]] = []
@@ -145,15 +152,19 @@ class RolloutExperience(Experience):
             rows = slice(start, min(start + most, length))
             steps_before = self.progress.steps + start * envs
             piece, episodes = self.explorer.start(rows.stop - start, steps_before)()
-            finals.append(_final_observations(piece, is_last=rows.stop == length))
-            piece, ended = piece._replace(next_obs=piece.done), ended + episodes
+            if picks_at_once:
+                finals.append(_final_observations(piece, is_last=rows.stop == length))
+                piece = piece._replace(next_obs=piece.done)
+            ended += episodes
             if most >= length:
                 whole = piece
                 break
             whole = whole or TimeStep._make(each(partial(_room, length), part) for part in piece)
             for column, part in zip(whole, piece, strict=True):
                 put(column, rows, part)
-        return whole._replace(next_obs=concatenate(finals)), ended
+        ended.append(self.collector.envs.late_episodes())
+        reached = concatenate(finals) if finals else _final_observations(whole, is_last=True)
+        return whole._replace(next_obs=reached), ended
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -164,17 +175,19 @@ class RolloutExperience(Experience):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.running_return, self._acted_with = state["running_return"].cpu(), state["acted_with"]
+        self.running_return = state["running_return"].to(self._device)
+        self._acted_with = state["acted_with"]
         self.restart(self.collector.load_state_dict(state["collector"]))
         self.rollout_size.load_state_dict(state["pace"])
 
 
 def _final_observations(steps: TimeStep, is_last: bool) -> Any:
     """Where an episode ends, and at the last step if these steps end the rollout."""
-    ends = steps.done.copy()
+    ends = steps.done | False  # a copy, of an array or a tensor
     ends[-1] |= is_last
     return each(lambda values: values[ends], steps.next_obs)
 
 
-def _room(length: int, piece: np.ndarray) -> np.ndarray:
-    return np.empty((length, *piece.shape[1:]), piece.dtype)
+def _room(length: int, piece: Any) -> Any:
+    shape = (length, *piece.shape[1:])
+    return piece.new_empty(shape) if isinstance(piece, Tensor) else np.empty(shape, piece.dtype)

@@ -1,7 +1,8 @@
 """From a task's arguments to its environments, refusing the arguments that do not fit them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from lit_rl.envs.adapters.environment import Spaces
 from lit_rl.envs.adapters.single_agent import AgentSpaces
@@ -12,48 +13,74 @@ from lit_rl.experience.environments import Environments
 from lit_rl.settings.checks import count
 from lit_rl.settings.limits import MOST_SINGLE_ENVIRONMENTS
 from lit_rl.settings.task import TaskSettings
-from lit_rl.support.messages import UserError
+from lit_rl.support.messages import UserError, say
+
+
+@dataclass(frozen=True)
+class Wants:
+    """What an algorithm asks of its task, besides the user's arguments."""
+
+    images_of_any_type: bool = True
+    info_to_keep: Callable[[Task], dict[str, list[int]]] = lambda task: {}
+    bounds: bool = False
+    state: bool = False
 
 
 def environments_for(
-    settings: TaskSettings,
-    saved_spaces: Spaces | None = None,
-    takes_images_of_any_type: bool = True,
-    info_to_keep: Callable[[Task], dict[str, list[int]]] = lambda task: {},
+    settings: TaskSettings, saved_spaces: Spaces | None = None, wants: Wants | None = None
 ) -> Environments:
     """With ``saved_spaces``, those of a model that is being loaded, none is opened yet."""
     if settings.env is None and saved_spaces is None:
         raise UserError("Name an environment: --model.env Pendulum-v1, or env= in Python.")
+    wants, private = wants or Wants(), settings.critic_only
+    private = sorted({private} if isinstance(private, str) else set(private))
+    view = View(settings.image_layout, wants.images_of_any_type, bool(settings.action_masks))
     task = Task(
         settings.env,
         settings.env_kwargs or {},
         [*settings.env_wrappers],
         settings.max_episode_steps,
         [*settings.train_wrappers],
-        View(settings.image_layout, takes_images_of_any_type, settings.action_masks),
+        replace(view, critic_only=private, state=wants.state),
         instances=settings.env_instances,
+        action_limit=settings.action_limit,
+        needs_bounds=wants.bounds,
     )
     if saved_spaces is None:
-        task.view = replace(task.view, info_shapes=info_to_keep(task))
+        task.view = replace(task.view, info_shapes=wants.info_to_keep(task))
     else:
         task.view = saved_spaces.view
     eval_task = task.for_evaluation(settings.eval_env, settings.eval_env_kwargs or {})
     environments = Environments(task, eval_task, saved_spaces, settings.env_timeout)
     if isinstance(saved_spaces, AgentSpaces):
         _require_layout(saved_spaces.observations, settings.image_layout)
-    if settings.action_masks != environments.spaces.has_mask:
+    if bool(settings.action_masks) != environments.spaces.has_mask:
         raise UserError(
             f"action_masks is for discrete actions, and is fixed when a model is made. This "
             f"one has {environments.spaces}."
         )
+    if private != sorted(saved := environments.spaces.view.critic_only):
+        raise UserError(
+            f"critic_only is fixed when a model is made, and this one has {list(saved)}. Leave it "
+            "out, or start a new run."
+        )
     return environments
+
+
+def with_any_masks(settings: TaskSettings, wants: Wants | None = None) -> Environments:
+    """With masks where the task has them. It is tried so first, since it may fail without."""
+    with suppress(UserError):  # it has none, or is wrong in a way that is said below
+        return environments_for(replace(settings, action_masks=True), None, wants)
+    return environments_for(replace(settings, action_masks=False), None, wants)
 
 
 def number_of(environments: Environments, settings: TaskSettings) -> int:
     """How many collect side by side: ``num_envs``, or the size of a vector environment."""
     facts, number = environments.facts, settings.num_envs
     if facts and facts.size:
-        if number not in (1, facts.size):
+        if number not in (1, facts.size) and facts.device:  # perhaps a preset's, for other tasks
+            say(f"num_envs is the simulator's own {facts.size:,}. Its env_kwargs may change that.")
+        elif number not in (1, facts.size):
             raise UserError(f"env is a vector of {facts.size} environments. Leave out num_envs.")
         if facts.is_vector and settings.num_workers:
             raise UserError("env is a vector environment that steps as one. Leave out num_workers.")

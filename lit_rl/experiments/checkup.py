@@ -14,17 +14,21 @@ from gymnasium.utils.env_checker import check_env
 
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.serving import NEEDS, able_to_serve
+from lit_rl.envs.adapters.agent_tuple import AgentTuple
 from lit_rl.envs.batch.episodes import Episode
 from lit_rl.envs.batch.protocol import EnvBatch, GroupPlan
 from lit_rl.envs.diagnose.independence import SecondOpeningFailed, try_together
 from lit_rl.envs.task import Task
+from lit_rl.evaluation.references import random_policy
 from lit_rl.experience.collector import Collector
 from lit_rl.experience.environments import Environments
-from lit_rl.experience.task_setup import environments_for, number_of
+from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.experience.task_setup import environments_for, number_of, with_any_masks
 from lit_rl.settings.learning import AlgorithmSettings
 from lit_rl.storage.plain_state import pack, unpack
+from lit_rl.support.devices import on_host
 from lit_rl.support.messages import UserError, first_line
-from lit_rl.support.named_arrays import arrays_of, each, mask_of
+from lit_rl.support.named_arrays import arrays_of, each
 from lit_rl.support.seeding import generator_for, seed_globals
 
 EPISODES, MOST_STEPS, MOST_SECONDS = 5, 10_000, 10.0
@@ -52,8 +56,8 @@ class Checkup:
     evaluates: bool
 
     @classmethod
-    def of_task(cls, settings: AlgorithmSettings) -> Self:
-        environments = environments_for(settings)
+    def of_task(cls, settings: AlgorithmSettings, says_masks: bool = True) -> Self:
+        environments = (environments_for if says_masks else with_any_masks)(settings)
         number = number_of(environments, settings)
         return cls(environments, number, settings.num_workers, bool(settings.eval_episodes))
 
@@ -109,18 +113,15 @@ class Checkup:
             yield envs
 
     def _play(self, collector: Collector) -> Played:
-        played, generator, spaces = Played(), generator_for(0), self.environments.spaces
-
-        def policy(obs: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return spaces.random_actions(generator, len(memory), mask_of(obs)), memory
-
+        played, policy = Played(), random_policy(self.environments.spaces, generator_for(0))
         collector.begin()
         began, size, after_enough = time.perf_counter(), collector.envs.num_envs, 0
         # It stops inside an episode, where a resume is hardest.
         while after_enough < 3 and played.steps < MOST_STEPS * size:
             step, episodes = collector.step(policy, played.steps)
+            step = TimeStep._make(map(on_host, step))
             played.steps, played.seconds = played.steps + size, time.perf_counter() - began
-            played.episodes += episodes
+            played.episodes += episodes + collector.envs.late_episodes()
             played.terminations += int((step.done & step.terminated.reshape(size, -1).all(1)).sum())
             played.observations = _widened(played.observations, arrays_of(step.next_obs))
             played.rewards = _widened(played.rewards, [step.reward])
@@ -128,6 +129,9 @@ class Checkup:
         return played
 
     def _independence(self) -> str:
+        if simulator := self.environments.task.simulator:
+            where = f"one simulator on {simulator.device}, which is opened once."
+            return f"{where} {self.environments.how_it_is_scored()}"
         if not self.evaluates and self.num_envs == 1:
             return "not tried, since only one is ever open"
         task = self.environments.task
@@ -158,7 +162,8 @@ def _range(span: tuple[float, float], is_input: bool) -> str:
     if span[0] == span[1]:
         return f"always {span[0]:.4g}, so random play finds nothing to learn from"
     is_large = is_input and max(-span[0], span[1]) > FAR_FROM_ONE
-    return f"from {span[0]:.4g} to {span[1]:.4g}" + ". Try normalize_obs" * is_large
+    advice = ". If you name an algorithm, try normalize_obs" * is_large
+    return f"from {span[0]:.4g} to {span[1]:.4g}{advice}"
 
 
 def _episodes(played: Played, num_envs: int) -> str:
@@ -179,14 +184,20 @@ def _checkers_remarks(task: Task) -> list[str]:
     ):
         warnings.simplefilter("always")
         try:
-            if environment.spaces.agents:
-                from pettingzoo.test import parallel_api_test
-
-                with contextlib.redirect_stdout(io.StringIO()):
-                    parallel_api_test(environment.env, num_cycles=100)
-            elif not environment.size:
-                check_env(environment.env.unwrapped, skip_render_check=True, skip_close_check=True)
+            with contextlib.redirect_stdout(io.StringIO()):
+                _run_checker(environment)
         except Exception as error:
             warnings.warn(first_line(error), stacklevel=1)
     remarks = (one for one in seen if issubclass(one.category, UserWarning))
     return [*dict.fromkeys(COLOURS.sub("", str(one.message)) for one in remarks)]
+
+
+def _run_checker(environment: Any) -> None:
+    env = environment.env
+    if environment.size or isinstance(env, AgentTuple):  # no library has a checker for these
+        return
+    if not environment.spaces.agents:
+        return check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
+    from pettingzoo.test import api_test, parallel_api_test
+
+    (api_test if environment.spaces.takes_turns else parallel_api_test)(env, num_cycles=100)

@@ -1,32 +1,44 @@
 """Choosing an algorithm and its settings from a task's facts, never from its name."""
 
+import math
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
 
 import lit_rl
+from lit_rl.algorithms.base import MANY_ENVIRONMENTS
 from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
-from lit_rl.envs.diagnose.facts import Facts
+from lit_rl.envs.diagnose.facts import Facts, privileged_keys
+from lit_rl.envs.diagnose.sides import are_opposed
+from lit_rl.envs.task import Task
 from lit_rl.experience.replay.storage import Layout
-from lit_rl.experience.task_setup import environments_for
+from lit_rl.experience.task_setup import environments_for, with_any_masks
 from lit_rl.settings.declaration import declared_in
 from lit_rl.settings.presets import read_preset
 from lit_rl.settings.task import TaskSettings
 from lit_rl.support.messages import UserError, say
 
 PRESETS = {
-    "agents": ("maddpg/fast", "several agents"),
+    "opposed": ("mappo/self_play", "two sides with opposed rewards"),
+    "agents": ("mappo/fast", "several agents"),
+    "many": ("ppo/fast", "a simulator of hundreds of environments or more"),
     "unbounded": ("ppo/fast", "actions without bounds"),
     "joint": ("ppo/fast", "several actions at once"),
+    "discrete with a critic": ("ppo/fast", "Discrete actions and parts that only a critic sees"),
     "discrete": ("bootstrapped_dqn/fast", "Discrete actions"),
     "bounded": ("sac/fast", "Box actions"),
 }
-"""By the first of these needs that a task has."""
+"""By the first of these traits that a task has."""
+BRIEF_STEP, FOR_BRIEF_STEPS = 0.01, {"gamma": 0.99, "n_step": 5, "noise_correlation": 0.5}
+"""In seconds. The same foresight then takes more steps."""
+MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation": 0.5}
+"""Lasting noise on so many joints topples a robot, and makes sums of rewards misleading."""
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
+STEPS_OF_EACH_SIMULATED = 2_500
+WIDE_OBSERVATION, SMALL_BOARD = 32, 256
 
 
 class Choice(NamedTuple):
@@ -45,8 +57,13 @@ def auto(env: Any, **overrides: Any) -> Any:
 
 def choose(given: Mapping[str, Any]) -> Choice:
     """``given`` are the user's arguments, with ``env`` among them."""
-    facts = _facts_for({name: given[name] for name in declared_in(TaskSettings) if name in given})
-    preset, kind = next(PRESETS[need] for need in PRESETS if need in facts.spaces.needs())
+    task = TaskSettings(
+        **{name: given[name] for name in declared_in(TaskSettings) if name in given}
+    )
+    environments = (environments_for if "action_masks" in given else with_any_masks)(task)
+    facts = cast(Facts, environments.facts)
+    traits = _traits(facts, environments.task, given)
+    preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
     algorithm, arguments = read_preset(preset)
     known = declared_in(SETTINGS_BY_NAME[algorithm])
     usual = {name: one.default for name, one in known.items()} | arguments
@@ -65,15 +82,15 @@ def choose(given: Mapping[str, Any]) -> Choice:
     return Choice(algorithm, arguments, "; ".join(reasons) + ".")
 
 
-def _facts_for(task: dict[str, Any]) -> Facts:
-    """With masks where the task has them, since it may fail on an action that they forbid."""
-    facts = None
-    if "action_masks" not in task:
-        with suppress(UserError):  # it has none, or is wrong in a way that is said below
-            facts = environments_for(TaskSettings(**task, action_masks=True)).facts
-    facts = facts or environments_for(TaskSettings(**task)).facts
-    assert facts is not None
-    return facts
+def _traits(facts: Facts, task: Task, given: Mapping[str, Any]) -> set[str]:
+    traits = facts.spaces.needs()
+    if "agents" in traits and (given["self_play"] if "self_play" in given else are_opposed(task)):
+        traits.add("opposed")
+    if facts.device and (facts.size or 0) >= MANY_ENVIRONMENTS:
+        traits.add("many")
+    if "discrete" in traits and given.get("critic_only", privileged_keys(facts.spaces)):
+        traits.add("discrete with a critic")
+    return traits
 
 
 def _changes(
@@ -84,8 +101,14 @@ def _changes(
     found: list[tuple[str, dict[str, Any]]] = []
     if "masks" in own.needs():
         found.append(("as it offers masks", {"action_masks": True}))
+    if keys := privileged_keys(own):
+        found.append(("as the name says", {"critic_only": keys}))
     if facts.judges_goals:
         found.append(("as it has goals", {"her": True}))
+    if "noise_correlation" in usual and (facts.step_seconds or np.inf) < BRIEF_STEP:
+        found.append((f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS))
+    elif "noise_correlation" in usual and own.actions.size >= MANY_JOINTS:
+        found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
     horizon = max((facts.longest_episode or np.inf) / 2, SHORTEST_HORIZON)
     if (gamma := round(1 - 1 / horizon, 3)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
@@ -94,11 +117,32 @@ def _changes(
     most = MOST_REPLAY_BYTES // Layout.of(own, depth=facts.stack_depth).bytes_per_transition
     if most < min(usual.get("buffer_size", 0), given.get("total_steps") or usual["total_steps"]):
         found.append(("to keep the replay within 4 GB", {"buffer_size": int(most)}))
+    members = own.members.values() if own.agents else [own]
+    sizes = [math.prod(one.shape) for m in members for one in m.observations.pictures.values()]
+    if own.agents and 0 < max(sizes, default=0) <= SMALL_BOARD:
+        found.append(
+            ("as so small a board is quicker without convolutions", {"image_layout": "flat"})
+        )
+    if facts.device:
+        found.append(("for the simulator", _for_a_simulator(facts, usual)))
     if facts.size or facts.is_one_instance:
         found.append(("as the task makes its own environments", {"num_envs": facts.size or 1}))
     elif (workers := given.get("num_workers") or 0) > usual["num_envs"]:
         found.append(("one for each worker", {"num_envs": workers}))
     return found
+
+
+def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
+    size, changes = facts.size or 1, dict[str, Any]()
+    if usual.get("adapt_horizon"):  # it would keep the replay on the host
+        changes["adapt_horizon"] = False
+    if size >= MANY_ENVIRONMENTS:
+        changes |= {"total_steps": max(usual["total_steps"], STEPS_OF_EACH_SIMULATED * size)}
+        changes |= {"eval_episodes": MANY_ENVIRONMENTS, "epochs": min(usual["epochs"], 4)}
+    own: Any = facts.spaces
+    if size >= MANY_ENVIRONMENTS and not own.agents and own.observations.size > WIDE_OBSERVATION:
+        changes |= {"hidden_sizes": [256, 128], "activation": "elu"}
+    return changes
 
 
 def _has_measurements(observations: Any) -> bool:
@@ -107,4 +151,6 @@ def _has_measurements(observations: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else f"{value:,}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(str, value))}]"
+    return str(value).lower() if isinstance(value, bool | str) else f"{value:,}"

@@ -24,8 +24,8 @@ def generalized_advantages(
     next_value: Tensor,
     terminated: Tensor,
     done: Tensor,
-    gamma: float,
-    gae_lambda: float,
+    gamma: float | Tensor,
+    gae_lambda: float | Tensor,
 ) -> Tensor:
     """GAE (Schulman et al. 2016): A_t = delta_t + gamma lambda (1 - done_t) A_{t+1}.
 

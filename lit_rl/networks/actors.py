@@ -76,3 +76,7 @@ class DeterministicActor(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         own: Any = self._modules
         return torch.tanh(call(own["net"], call(own["encoder"], obs)))
+
+
+def with_noise(action: Tensor, std: float) -> Tensor:
+    return action.add(torch.randn_like(action), alpha=std).clamp(-1, 1)

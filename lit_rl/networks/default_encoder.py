@@ -36,16 +36,21 @@ class DefaultEncoder(nn.Module):
     def __init__(
         self, images: Mapping[str, tuple[tuple[int, ...], float]], vector_size: int
     ) -> None:
-        """``images`` holds the shape and the brightest value of each, by name."""
+        """``images`` holds the shape and the brightest value of each, by name.
+
+        Of the vector it takes the first ``vector_size`` columns.
+        """
         super().__init__()
-        self.names, self.has_vector = list(images), vector_size > 0
+        self.names, self.vector_size = list(images), vector_size
         cameras = [Camera(*image) for image in images.values()]
         self.cameras = nn.ModuleList(cameras)
         self.out_size = vector_size + sum(camera.out_size for camera in cameras)
 
     def forward(self, obs: Any) -> Tensor:
-        parts = obs if isinstance(obs, dict) else {self.names[0]: obs}
+        parts = obs if isinstance(obs, dict) else {self.names[0] if self.names else VECTOR: obs}
         features = [camera(parts[n]) for n, camera in zip(self.names, self.cameras, strict=True)]
-        features += [parts[VECTOR]] if self.has_vector else []
+        if size := self.vector_size:
+            vector = parts[VECTOR]
+            features.append(vector if vector.shape[-1] == size else vector[..., :size])
         joined: Tensor = features[0] if len(features) == 1 else torch.cat(features, -1)
         return joined

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from lit_rl.support.named_arrays import vector_of, with_vector
+from lit_rl.support.named_arrays import ABSENT, vector_of, with_vector
 
 CLIP = 10.0
 STD_OF_A_CONSTANT = 1e-4
@@ -73,3 +73,20 @@ class ObservationNormalizer(RunningNormalizer):
 
     def observe(self, obs: Any) -> None:
         super().observe(vector_of(obs))
+
+
+class TeamNormalizer(ObservationNormalizer):
+    """Leaves each agent's last column, which says whether it is in play, as it is.
+
+    An absent agent's row of zeros is no observation, and does not count.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__(shape, count_shape=(shape[0], 1))
+
+    def _count_in(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        is_there = values[..., -1:] > ABSENT
+        return (values - self.exact_mean) * is_there, self.count.add_(is_there.sum(0)).clamp(min=1)
+
+    def scale(self, values: Tensor) -> Tensor:
+        return torch.cat([super().scale(values)[..., :-1], values[..., -1:]], -1)

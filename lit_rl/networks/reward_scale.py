@@ -1,10 +1,10 @@
 """``normalize_reward`` for a replay, whose rewards stay raw."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lit_rl.networks.normalizer import CLIP, RunningNormalizer
+from lit_rl.support.devices import send
 
 
 class RewardScale(RunningNormalizer):
@@ -14,7 +14,7 @@ class RewardScale(RunningNormalizer):
         super().__init__(())
 
     def observe_returns(self, returns: np.ndarray) -> None:
-        self.observe(torch.tensor(returns.ravel(), device=self.std.device))
+        self.observe(send(returns.ravel(), self.std.device))
 
     def forward(self, reward: Tensor) -> Tensor:
         return (reward / self.std).clamp(-CLIP, CLIP)

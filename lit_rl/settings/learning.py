@@ -266,6 +266,17 @@ class OnPolicySettings(AlgorithmSettings):
     minibatch_size: int = setting(
         64, "Samples in each Adam step, at most.", at_most=LARGEST_BATCH, is_size=True
     )
+    rollout_length: int | None = setting(
+        None,
+        "At least this many steps of each environment in a rollout: batch_size grows to fit.",
+        at_most=2**20,
+        is_outside_update=True,
+    )
+    max_minibatches: int | None = setting(
+        None,
+        "At most this many Adam steps in a pass: minibatch_size grows to fit.",
+        is_outside_update=True,
+    )
     epochs: int = setting(
         10, "Passes that Adam makes over each rollout.", at_most=2**20, is_outside_update=True
     )

@@ -16,7 +16,7 @@ class TaskSettings(Settings):
     env: str | Callable[..., Any] | None = setting(
         None,
         "A Gymnasium id (my_module:MyEnv-v0 imports the module first), or in Python a function "
-        "that makes an environment or a vector environment.",
+        "that makes an environment, a vector environment or a simulator in torch tensors.",
         role=Role.TASK,
         names=Code.ENVIRONMENT,
     )
@@ -78,6 +78,16 @@ class TaskSettings(Settings):
         False,
         "Never choose what the environment's mask forbids: its action_masks() method, or "
         "action_mask in its info or its Dict observation.",
+    )
+    critic_only: Sequence[str] | str = setting(
+        (),
+        "Keys of a Dict observation that only critics see. predict and exports do not need them.",
+    )
+    action_limit: float | None = setting(
+        None,
+        "Keep a tensor simulator's Box actions within plus and minus this. By default its own "
+        "bounds, or 1 where it has none and the algorithm needs some.",
+        above=0,
     )
     image_layout: Layout | dict[str, Layout] = setting(
         "auto",

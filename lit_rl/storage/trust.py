@@ -146,7 +146,7 @@ def _takes_an_env(node: ast.AST) -> bool:
 
 def _wraps(maker: Any) -> bool:
     if isinstance(maker, type):
-        of_teams = any(base.__name__ == "ParallelEnv" for base in maker.__mro__)
+        of_teams = any(base.__name__ in ("ParallelEnv", "AECEnv") for base in maker.__mro__)
         return of_teams or issubclass(maker, gym.Wrapper | gym.vector.VectorWrapper)
     if not (inspect.isfunction(maker) and _is_users_own(maker)):
         return False
@@ -175,7 +175,9 @@ def _vet_env(env: Any) -> None:
         return
     source = source_of(spec) if spec and not place[1] else b""
     registers = re.search(rb"regist", source) and re.search(rb"gym", source)
-    if not (spec and source and (definition_of(spec, "parallel_env") if is_team else registers)):
+    takes_turns = spec and re.search(rb"pettingzoo", source) and definition_of(spec, "env")
+    makes_a_team = spec and source and (takes_turns or definition_of(spec, "parallel_env"))
+    if not (makes_a_team if is_team else registers):
         raise Distrusted(f"names the module {module}, whose source shows no such environment")
 
 

@@ -96,3 +96,14 @@ def require_room(what: str, needed: int, advice: str) -> None:
 def require_memory(transitions: int, bytes_each: int) -> None:
     advice = f"Lower buffer_size to well below {total_memory() // bytes_each:,}"
     require_room(f"A replay of {transitions:,} transitions", transitions * bytes_each, advice)
+
+
+def require_room_on(device: torch.device, transitions: int, bytes_each: int) -> None:
+    """The same for a replay that may lie on a GPU."""
+    if device.type != "cuda":
+        require_memory(transitions, bytes_each)
+    elif (needed := transitions * bytes_each) > (free := torch.cuda.mem_get_info(device)[0]):
+        raise UserError(
+            f"A replay of {transitions:,} transitions needs {needed / 1e9:,.1f} GB, but the GPU "
+            f"has {free / 1e9:,.1f} GB free. Lower buffer_size to well below {free // bytes_each:,}."
+        )

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import torch
 
 Array = TypeVar("Array")
 Named: TypeAlias = Array | dict[str, Array]
 
-VECTOR, MASK, INFO = "vector", "action_mask", "info"
-"""The names of all but images: whatever is flattened, the allowed actions, a reward's inputs."""
+VECTOR, MASK, INFO, STATE = "vector", "action_mask", "info", "state"
+"""All but images: whatever is flattened, the allowed actions, a reward's inputs, a team's state."""
 ABSENT, CUT_SHORT, ACTING = 0.0, 0.5, 1.0
 """The last column of a team member's vector. One that is cut short while others play on no
 longer acts, but its value still bootstraps from where it was."""
@@ -24,12 +25,15 @@ def each(function: Callable[..., Any], *values: Any) -> Any:
 
 def stack(values: Sequence[Any]) -> Any:
     if type(values[0]) is dict:
-        return {name: np.array([value[name] for value in values]) for name in values[0]}
-    return np.array(values)
+        return {name: stack([value[name] for value in values]) for name in values[0]}
+    return torch.stack(list(values)) if type(values[0]) is torch.Tensor else np.array(values)
 
 
 def concatenate(values: Sequence[Any], axis: int = 0) -> Any:
-    return values[0] if len(values) == 1 else each(lambda *all: np.concatenate(all, axis), *values)
+    def join(*parts: Any) -> Any:
+        return (torch.cat if type(parts[0]) is torch.Tensor else np.concatenate)(parts, axis)
+
+    return values[0] if len(values) == 1 else each(join, *values)
 
 
 def put(target: Any, index: Any, value: Any) -> None:

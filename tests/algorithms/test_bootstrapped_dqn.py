@@ -100,7 +100,7 @@ def test_every_option_has_an_effect():
         assert outcomes.setdefault(weights, change) == change
 
 
-@pytest.mark.parametrize("other", [{"double_q": True}, {"n_step": 2}, {"prioritized": True}])
+@pytest.mark.parametrize("other", [{"n_step": 2}, {"prioritized": True}])
 def test_ebu_refuses_what_it_would_ignore(other):
     with pytest.raises(ValueError, match=f"{next(iter(other))} does not combine with ebu: it"):
         BootstrappedDQN(**TINY, ebu=True, **other)

@@ -9,7 +9,10 @@ from torch.nn.functional import huber_loss
 
 from lit_rl.algorithms.bootstrapped_dqn import ensemble
 from lit_rl.algorithms.bootstrapped_dqn.backward_sampler import BackwardSampler, Targeted
-from lit_rl.algorithms.bootstrapped_dqn.backward_update import backward_targets
+from lit_rl.algorithms.bootstrapped_dqn.backward_update import (
+    backward_targets,
+    double_backward_targets,
+)
 from lit_rl.algorithms.bootstrapped_dqn.ensemble import at_actions
 from lit_rl.algorithms.bootstrapped_dqn.optimism import Disagreement
 from lit_rl.algorithms.bootstrapped_dqn.q_heads import QHeads, WithPrior, burn_in_of
@@ -120,8 +123,8 @@ class BootstrappedDQN(OffPolicy):
     def _as_evaluated(self, action: np.ndarray, obs: Any) -> np.ndarray:
         if not self.eval_epsilon:
             return action
-        chosen = self._sometimes_random(torch.from_numpy(action), self.eval_epsilon, mask_of(obs))
-        return chosen.numpy()
+        chosen = self._sometimes_random(torch.as_tensor(action), self.eval_epsilon, mask_of(obs))
+        return chosen.numpy(force=True)
 
     def _sometimes_random(self, action: Tensor, epsilon: float | Tensor, mask: Any) -> Tensor:
         random = torch.rand(action.shape, device=action.device) < epsilon
@@ -165,15 +168,20 @@ class BootstrappedDQN(OffPolicy):
             steps = self.prepare(gather(replay, piece, np.ones(0, np.float32), self.gamma))
             next_q = self.target_q(steps.next_obs)
             q = self.q(steps.obs) if self.bonus else next_q
-            pieces.append((steps.action[None], steps.reward[None], steps.discount[None], q, next_q))
-        action, reward, discount, q, next_q = (
+            choosing_q = self.q(steps.next_obs) if self.double_q else next_q
+            outcome = steps.action[None], steps.reward[None], steps.discount[None]
+            pieces.append((*outcome, q, next_q, choosing_q))
+        action, reward, discount, q, next_q, choosing_q = (
             torch.cat(parts, 1) for parts in zip(*pieces, strict=True)
         )
         bonus = torch.zeros_like(next_q[..., 0])
         if self.bonus:
             reward = reward + self.reward_bonus(q, action[0])
-            bonus = self.next_bonus(next_q, next_q.argmax(-1))
-        return backward_targets(next_q, action[0], reward[0], discount[0], self.ebu.beta, bonus)
+            bonus = self.next_bonus(next_q, choosing_q.argmax(-1))
+        episode = action[0], reward[0], discount[0], self.ebu.beta, bonus
+        if self.double_q:
+            return double_backward_targets(next_q, choosing_q, *episode)
+        return backward_targets(next_q, *episode)
 
     def sampling(self, replay: Replay) -> dict[str, Any]:
         if not (own := self.recurrent):
@@ -190,6 +198,7 @@ class BootstrappedDQN(OffPolicy):
             batch_size=self.batch_size,
             max_length=self.ebu.max_length,
             targets_for=self.episode_targets,
+            shuffle=self.ebu.shuffle,
         )
 
     def obstacle_to_ranks(self) -> str | None:

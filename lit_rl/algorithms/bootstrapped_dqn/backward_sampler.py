@@ -65,7 +65,10 @@ class EpisodeIndex:
 
 
 class BackwardSampler(BatchSource):
-    """``targets_for`` takes an episode's positions and gives its targets, [head, time]."""
+    """``targets_for`` takes an episode's positions and gives its targets, [head, time].
+
+    With ``shuffle``, episodes of that many steps in all are valued at once, and mixed.
+    """
 
     def __init__(
         self,
@@ -75,8 +78,9 @@ class BackwardSampler(BatchSource):
         batch_size: int,
         max_length: int,
         targets_for: Callable[[Replay, np.ndarray], Tensor],
+        shuffle: int = 0,
     ) -> None:
-        self.replay, self.generator = replay, generator
+        self.replay, self.generator, self.shuffle = replay, generator, shuffle
         self.batch_size, self.targets_for = batch_size, targets_for
         self.index = EpisodeIndex(replay, max_length)
         # Still to be used, in order: each episode from its end to its start.
@@ -93,16 +97,27 @@ class BackwardSampler(BatchSource):
 
     def _next_batch(self) -> Targeted:
         replay, size = self.replay, self.batch_size
-        held = self.positions >= replay.first
-        positions, targets = [self.positions[held]], [self.targets[held]]
-        while sum(map(len, positions)) < size:
-            episode = self.index.draw(self.generator)
-            positions.append(episode[::-1])
-            targets.append(self.targets_for(replay, episode).T.cpu().numpy()[::-1])
-        chosen, self.positions = np.split(np.concatenate(positions), [size])
-        target, self.targets = np.split(np.concatenate([t for t in targets if len(t)]), [size])
+        if len(self.positions) and self.positions.min() < replay.first:
+            held = self.positions >= replay.first
+            self.positions, self.targets = self.positions[held], self.targets[held]
+        if len(self.positions) < size:
+            self._value_more_episodes()
+        chosen, self.positions = np.split(self.positions, [size])
+        target, self.targets = np.split(self.targets, [size])
         action = torch.from_numpy(replay.action[chosen % replay.slots])
         return Targeted(as_input(replay.obs.at(chosen)), action, torch.tensor(target.T))
+
+    def _value_more_episodes(self) -> None:
+        positions, targets = [self.positions], [self.targets]
+        while sum(map(len, positions)) < max(self.batch_size, self.shuffle):
+            episode = self.index.draw(self.generator)
+            positions.append(episode[::-1])
+            targets.append(self.targets_for(self.replay, episode).T.cpu().numpy()[::-1])
+        self.positions = np.concatenate(positions)
+        self.targets = np.concatenate([some for some in targets if len(some)])
+        if self.shuffle:
+            order = self.generator.permutation(len(self.positions))
+            self.positions, self.targets = self.positions[order], self.targets[order]
 
     def state_dict(self) -> dict[str, Any]:
         return {

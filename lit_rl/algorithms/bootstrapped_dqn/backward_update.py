@@ -32,6 +32,39 @@ def backward_targets(
     )
 
 
+def double_backward_targets(
+    next_q: Tensor,
+    choosing_q: Tensor,
+    action: Tensor,
+    reward: Tensor,
+    discount: Tensor,
+    beta: float,
+    bonus: Tensor,
+) -> Tensor:
+    """The same, but ``choosing_q``, with its entry moved alike, picks the action that counts."""
+    greedy, following = choosing_q.argmax(-1), action.roll(-1)
+    index = following.expand(greedy.shape).unsqueeze(-1)
+    others = choosing_q.scatter(-1, index, NO_OTHER_ACTION)
+    rival, rival_action = others.max(-1)
+    gained = reward + discount * bonus * (greedy != following)
+    columns = [
+        rival - (1 - beta) * at_actions(choosing_q, following),
+        gained + discount * at_actions(next_q, rival_action),
+        gained + discount * (1 - beta) * at_actions(next_q, following),
+        (discount * beta).expand_as(gained),
+    ]
+    last = (reward + discount * (at_actions(next_q, greedy) + bonus))[:, -1]
+    targets = []
+    # A choice by another table is no maximum, so steps do not compose as in _solve.
+    for steps, value in zip(torch.stack(columns, -1)[:, :-1].tolist(), last.tolist(), strict=True):
+        backward = [value]
+        for threshold, otherwise, offset, slope in reversed(steps):
+            value = offset + slope * value if beta * value >= threshold else otherwise
+            backward.append(value)
+        targets.append(backward[::-1])
+    return torch.tensor(targets, dtype=next_q.dtype, device=next_q.device)
+
+
 def _solve(floor: Tensor, offset: Tensor, slope: Tensor) -> Tensor:
     """y_t = max(floor_t, offset_t + slope_t * y_(t+1)), in log2(time) passes.
 

@@ -9,7 +9,6 @@ from lit_rl.settings.learning import OffPolicySettings
 from lit_rl.support.messages import UserError
 
 NOT_WITH_EBU = {
-    "double_q": "its backward pass takes the maximum of the target heads' own table",
     "n_step": "its targets already carry rewards back through the whole episode",
     "prioritized": "it samples whole episodes, not single transitions",
     "her": "a new goal would have to hold for a whole episode",
@@ -29,6 +28,13 @@ class EBU(Settings):
     )
     max_length: int = setting(
         4500, "Longer episodes are learned from in pieces of this many steps."
+    )
+    shuffle: int = setting(
+        0,
+        "Work out the targets of episodes with at least this many steps in all, and use them in "
+        "random order. With 0, as published, a batch is consecutive steps of one episode.",
+        at_least=0,
+        at_most=2**22,
     )
 
 

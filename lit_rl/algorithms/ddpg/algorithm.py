@@ -1,15 +1,15 @@
 """Deep deterministic policy gradient (Lillicrap et al. 2016), with counterfactual augmentation."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from lit_rl.algorithms.cea.augmented import Augmented
 from lit_rl.algorithms.ddpg.settings import DDPGSettings
-from lit_rl.algorithms.deterministic_update import deterministic_update
+from lit_rl.algorithms.deterministic_update import actor_and_critics, deterministic_update
 from lit_rl.algorithms.module import Metrics
 from lit_rl.experience.replay.transitions import Transitions
-from lit_rl.networks.deterministic import deterministic_actor_and_critics, with_noise
+from lit_rl.networks.actors import with_noise
 from lit_rl.networks.target import Target
 from lit_rl.settings.arguments import takes
 
@@ -17,6 +17,7 @@ from lit_rl.settings.arguments import takes
 class DDPG(Augmented):
     """Deep deterministic policy gradient: one actor and one critic, for Box actions."""
 
+    serves: ClassVar[set[str]] = Augmented.serves | {"critic_only"}
     builds_on_encoders = True
     _settings: DDPGSettings
 
@@ -26,14 +27,7 @@ class DDPG(Augmented):
         settings = self._settings
         self.tau = settings.tau
         self.noise_std = settings.noise_std
-        self.actor, self.critics = deterministic_actor_and_critics(
-            (self.obs_size, self.action_size),
-            self.hidden_sizes,
-            settings.critic_hidden_sizes,
-            members=1,
-            make_encoder=self.make_encoder,
-            activation=self.make_activation,
-        )
+        self.actor, self.critics = actor_and_critics(self, members=1)
         self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
         self.add_optimizer("critic", self.critics, lr=settings.critic_lr)
         self.add_optimizer("actor", self.actor, lr=settings.actor_lr)

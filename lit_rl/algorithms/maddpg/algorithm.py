@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lit_rl.algorithms.maddpg.actions import TeamActions
 from lit_rl.algorithms.maddpg.actors import RelationalActor, SeparateActors
 from lit_rl.algorithms.maddpg.drawing import with_edges
-from lit_rl.algorithms.maddpg.inputs_and_outputs import TeamActions, TeamNormalizer
 from lit_rl.algorithms.maddpg.settings import MADDPGSettings
 from lit_rl.algorithms.module import Metrics
 from lit_rl.algorithms.off_policy import OffPolicy
@@ -24,7 +24,16 @@ from lit_rl.support.named_arrays import ABSENT, CUT_SHORT, mask_of, vector_of
 class MADDPG(OffPolicy):
     """Multi-agent DDPG: a centralised critic for each agent, on PettingZoo environments."""
 
-    serves: ClassVar[set[str]] = {"agents", "vectors", "bounded", "discrete", "masks"}
+    serves: ClassVar[set[str]] = {
+        "agents",
+        "vectors",
+        "bounded",
+        "discrete",
+        "masks",
+        "critic_only",
+    }
+    shown: Tensor
+    """1 in the columns of each agent's observation that the actor sees."""
     _settings: MADDPGSettings
 
     @takes(MADDPGSettings)
@@ -42,8 +51,10 @@ class MADDPG(OffPolicy):
 
         spaces, activation = self.spaces, self.make_activation
         agents, outputs = spaces.action_shape
-        if self.normalize_obs:
-            self.normalizer = TeamNormalizer(spaces.vector_shape)
+        shown = torch.ones(spaces.vector_shape)
+        for row, own in zip(shown, spaces.members.values(), strict=True):
+            row[own.observations.shown_size : own.observations.size] = 0
+        self.register_buffer("shown", shown, persistent=False)
         sizes = self.obs_size, self.hidden_sizes, outputs
         self.actor = (
             RelationalActor(spaces.kinds(), *sizes, **vars(self.relational), activation=activation)
@@ -63,7 +74,7 @@ class MADDPG(OffPolicy):
     def act_with_memory(self, obs: Any, memory: Tensor, explore: bool) -> tuple[Tensor, Tensor]:
         allowed = mask_of(obs)
         obs, acting, state = self._read(obs, memory, above=CUT_SHORT)
-        outputs, state = self.actor(obs, acting, state, explore)
+        outputs, state = self.actor(self._seen(obs), acting, state, explore)
         noise = memory[:, self.actor.state_size :]
         if not explore:
             return self.to_actions(outputs, False, mask=allowed), torch.cat([state, noise], 1)
@@ -82,6 +93,9 @@ class MADDPG(OffPolicy):
         present = (obs[..., -1:] > above).to(obs.dtype)
         state = obs[:, 0, :0] if memory is None else memory[:, : self.actor.state_size]
         return torch.cat([obs[..., :-1] * present, present], -1), present, state
+
+    def _seen(self, obs: Tensor) -> Tensor:
+        return obs * self.shown if self.spaces.view.critic_only else obs
 
     def _situation(self, obs: Tensor, state: Tensor) -> Tensor:
         """What a critic knows. Blind to the actor's memory, it could not teach it to use any."""
@@ -102,7 +116,7 @@ class MADDPG(OffPolicy):
     def update(self, batch: Transitions) -> Metrics:
         with torch.no_grad():
             next_obs, present, next_state = self._read(batch.next_obs, batch.next_memory, ABSENT)
-            outputs, _ = self.target_actor(next_obs, present, next_state, False)
+            outputs, _ = self.target_actor(self._seen(next_obs), present, next_state, False)
             next_action = self.to_actions(outputs, False, mask=mask_of(batch.next_obs)) * present
             next_situation = self._situation(next_obs, next_state)
             next_value = self.target_critics(next_situation, next_action.flatten(1))
@@ -119,7 +133,7 @@ class MADDPG(OffPolicy):
         self.optimize("critic", critic_loss)
 
         # Agent i's critic gets i's fresh action and the others' stored ones.
-        outputs, _ = self.actor(obs, acting, state, True)
+        outputs, _ = self.actor(self._seen(obs), acting, state, True)
         agents = len(mask)
         own = torch.eye(agents, dtype=torch.bool, device=obs.device).view(agents, 1, agents, 1)
         fresh = self.to_actions(outputs, True, mask=mask_of(batch.obs))

@@ -10,13 +10,20 @@ from lit_rl.support.named_arrays import each
 
 
 class Sequences:
-    def __init__(self, obs: Any, memory: Tensor, ended: Tensor, length: int) -> None:
-        """``obs`` is [time * env, ...], and the other two are [time, env, ...]."""
+    def __init__(
+        self, obs: Any, memory: Tensor, ended: Tensor, length: int, is_used: Tensor | None = None
+    ) -> None:
+        """``obs`` and ``is_used`` are [time * env, ...], and the other two [time, env, ...]."""
         (steps, envs), device = ended.shape, ended.device
         length = min(length, steps)
         padded = torch.arange(-(-steps // length) * length * envs, device=device)
         rows = padded.view(-1, length, envs).transpose(1, 2).flatten(0, 1)  # [sequence, time]
         self.is_real, self.rows = rows < steps * envs, rows.clamp(max=steps * envs - 1)
+        if is_used is not None:
+            self.is_real &= is_used[self.rows]
+            kept = self.is_real.any(1)
+            self.is_real, self.rows = self.is_real[kept], self.rows[kept]
+        self.steps = steps * envs if is_used is None else int(is_used.sum())
         self.obs, self.state = obs, memory.flatten(0, 1)[self.rows[:, 0]]
         self.keep = 1 - ended.flatten()[self.rows].roll(1, 1).float()
         self.keep[:, 0] = 1

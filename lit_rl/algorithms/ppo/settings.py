@@ -3,6 +3,7 @@
 from lit_rl.settings.declaration import Between, inherited, setting, settings
 from lit_rl.settings.extensions import Recurrent
 from lit_rl.settings.learning import OVERLAP, OnPolicySettings
+from lit_rl.support.messages import UserError
 
 
 @settings
@@ -28,4 +29,17 @@ class PPOSettings(OnPolicySettings):
     recurrent: bool | Recurrent = setting(
         False, "Remember, through an LSTM that the policy and the value network share."
     )
+    kl_target: float | None = setting(
+        None,
+        "After each minibatch, move the learning rate to keep the KL from the policy that acted "
+        "near this. 0.01 is usual.",
+        above=0,
+        is_outside_update=True,
+    )
     overlap: bool = setting(False, OVERLAP)
+
+    def check(self) -> None:
+        super().check()
+        for name in ("lr_decay", "lr_scheduler") if self.kl_target else ():
+            if getattr(self, name):
+                raise UserError(f"kl_target and {name} both set the learning rate. Turn one off.")

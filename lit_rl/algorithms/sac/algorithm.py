@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from lit_rl.algorithms.sac.quantile_critics import QuantileCritics
 from lit_rl.algorithms.sac.recent_window import RecentWindow
 from lit_rl.algorithms.sac.settings import SACSettings
 from lit_rl.algorithms.sac.temperature import FixedTemperature, LearnedTemperature
+from lit_rl.experience.horizon import Horizon
 from lit_rl.experience.replay.recency import WholeReplay, Window
 from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.networks.actors import SquashedGaussianActor
@@ -30,6 +31,7 @@ from lit_rl.support.messages import UserError
 class SAC(OffPolicy):
     """Soft Actor-Critic: a stochastic actor and two critics, for Box actions."""
 
+    serves: ClassVar[set[str]] = OffPolicy.serves | {"critic_only"}
     builds_on_encoders = True
     _settings: SACSettings
 
@@ -60,9 +62,9 @@ class SAC(OffPolicy):
         if self.categorical:
             critics = partial(CategoricalCritics, settings=self.categorical)
             self.reward_scale = BoundedRewardScale(self.categorical.limit)
-        inputs = self.obs_size + self.action_size
+        inputs = self.critic_obs_size + self.action_size
         self.critics = critics(
-            inputs, critic_sizes, members=2, encoder=self.make_encoder(), **layers
+            inputs, critic_sizes, members=2, encoder=self.make_critic_encoder(), **layers
         )
         self.target_critics = Target(self.critics)
         self.alpha = self._make_temperature(settings)
@@ -142,6 +144,9 @@ class SAC(OffPolicy):
 
     def make_window(self) -> Window:
         return RecentWindow(self.ere, self.progress.fraction_done) if self.ere else WholeReplay()
+
+    def make_horizon(self) -> Horizon | None:
+        return Horizon(self.gamma, self.num_envs) if self._settings.adapt_horizon else None
 
     def extension_names(self) -> list[str]:
         own = [

@@ -160,6 +160,11 @@ class SACSettings(OffPolicySettings):
         at_most=1,
         search=(0.0, 0.5, 0.9),
     )
+    adapt_horizon: bool = setting(
+        False,
+        "If the policy earns early in its episodes and then stalls until the time limit, raise "
+        "gamma to reach over a whole episode, and n_step to 10.",
+    )
 
     def check(self) -> None:
         super().check()

@@ -1,16 +1,16 @@
 """Twin delayed DDPG (Fujimoto et al. 2018)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from lit_rl.algorithms.deterministic_update import deterministic_update
+from lit_rl.algorithms.deterministic_update import actor_and_critics, deterministic_update
 from lit_rl.algorithms.module import Metrics
 from lit_rl.algorithms.off_policy import OffPolicy
 from lit_rl.algorithms.td3.settings import TD3Settings
 from lit_rl.experience.replay.transitions import Transitions
-from lit_rl.networks.deterministic import deterministic_actor_and_critics, with_noise
+from lit_rl.networks.actors import with_noise
 from lit_rl.networks.target import Target
 from lit_rl.settings.arguments import takes
 
@@ -18,6 +18,7 @@ from lit_rl.settings.arguments import takes
 class TD3(OffPolicy):
     """DDPG with two critics, a smoothed target and a delayed actor, for Box actions."""
 
+    serves: ClassVar[set[str]] = OffPolicy.serves | {"critic_only"}
     builds_on_encoders = True
     _settings: TD3Settings
 
@@ -30,14 +31,7 @@ class TD3(OffPolicy):
         self.policy_delay = settings.policy_delay
         self.target_noise_std = settings.target_noise_std
         self.target_noise_clip = settings.target_noise_clip
-        self.actor, self.critics = deterministic_actor_and_critics(
-            (self.obs_size, self.action_size),
-            self.hidden_sizes,
-            settings.critic_hidden_sizes,
-            members=2,
-            make_encoder=self.make_encoder,
-            activation=self.make_activation,
-        )
+        self.actor, self.critics = actor_and_critics(self, members=2)
         self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
         self.add_optimizer("critic", self.critics, lr=settings.critic_lr)
         self.add_optimizer("actor", self.actor, lr=settings.actor_lr)

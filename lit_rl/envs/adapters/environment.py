@@ -1,7 +1,7 @@
 """What the rest of the library sees of an environment, whichever API it really has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -100,6 +100,8 @@ class Environment(ABC):
     clips_rewards = False
     reuses_one_instance = False
     """The user made it, and closes it."""
+    overrule: Callable[[Any, Any], Any] | None = None
+    """For teams and simulators: from observations and actions to those taken, in their own form."""
 
     def __init__(self, env: Any) -> None:
         self.env, self.layers = env, Layers(env)

@@ -14,15 +14,12 @@ OLD_API = (
 )
 
 
-def kind_of(env: Any) -> Literal["single", "vector", "team"]:
+def kind_of(env: Any) -> Literal["single", "vector", "team", "turns"]:
     name, packages = type(env).__name__, {c.__module__.partition(".")[0] for c in type(env).__mro__}
     if isinstance(env, gym.vector.VectorEnv):
         return "vector"
     if hasattr(env, "agent_iter"):
-        raise UserError(
-            "env gives a turn-based PettingZoo environment. Use its parallel_env, or "
-            "pettingzoo.utils.aec_to_parallel if all agents act in each cycle."
-        )
+        return "turns"
     by_agent = inspect.ismethod(getattr(env, "action_space", None))
     if by_agent or "pettingzoo" in packages or hasattr(env, "possible_agents"):
         return "team"

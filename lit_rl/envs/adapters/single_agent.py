@@ -64,6 +64,7 @@ class AgentSpaces(Spaces):
     def _view_in_effect(self) -> dict[str, Any]:
         """Only what makes a difference, so that equal inputs give equal data."""
         data = {"masks": self.has_mask, "info_shapes": self.view.info_shapes}
+        data["critic_only"] = sorted(self.view.critic_only)
         return {k: v for k, v in (data | {"layout": self.observations.layouts}).items() if v}
 
     def __str__(self) -> str:
@@ -80,7 +81,11 @@ class AgentSpaces(Spaces):
 
     def needs(self) -> set[str]:
         inputs = "images" if self.observations.pictures else "vectors"
-        return {"one agent", inputs, self.actions.kind, *["masks"] * self.has_mask}
+        options = {"masks": self.has_mask, "critic_only": self.view.critic_only}
+        return {"one agent", inputs, self.actions.kind, *filter(options.get, options)}
+
+    def by_name(self, obs: Any) -> dict[str, Any]:
+        return obs if self.is_named else {next(iter(self.observations.parts)): obs}
 
     def read(
         self,
@@ -89,6 +94,7 @@ class AgentSpaces(Spaces):
         info: Any = None,
         ask_for_mask: Callable[[], Any] | None = None,
         is_final: Any = False,
+        as_actor: bool = False,
     ) -> Any:
         """An environment's own observation as an input."""
         is_array = type(observation) is np.ndarray and not batch
@@ -98,11 +104,11 @@ class AgentSpaces(Spaces):
                 require_finite("observation", observation)
             return observation.copy()
         if not self.is_named:
-            encoded = self.observations.encode(observation, batch)
+            encoded = self.observations.encode(observation, batch, as_actor)
             if encoded.itemsize > 1:
                 require_finite("observation", encoded)
             return encoded
-        parts = self.observations.encode_parts(observation, batch)
+        parts = self.observations.encode_parts(observation, batch, as_actor)
         for part in parts.values():
             if part.dtype != np.uint8:
                 require_finite("observation", part)
@@ -114,7 +120,8 @@ class AgentSpaces(Spaces):
 
     def encode(self, observation: Any, mask: Any = None) -> tuple[Any, bool]:
         observation, batch = self.observations.as_given(observation)
-        encoded = self.read(observation, batch, ask_for_mask=None if mask is None else lambda: mask)
+        ask = None if mask is None else lambda: mask
+        encoded = self.read(observation, batch, ask_for_mask=ask, as_actor=True)
         return encoded if batch else each(lambda part: part[None], encoded), bool(batch)
 
     def decode(self, actions: np.ndarray, observation: Any, batched: bool) -> Any:
@@ -132,8 +139,7 @@ class GymEnvironment(Environment):
     def __init__(self, env: gym.Env[Any, Any], view: View | None = None) -> None:
         super().__init__(env)
         self.spaces = AgentSpaces(env.observation_space, env.action_space, view=view)
-        limits = [one for one in self.layers.all if isinstance(one, gym.wrappers.TimeLimit)]
-        self.time_limit = min((one._max_episode_steps for one in limits), default=None)
+        self.time_limit = self.layers.time_limit()
 
     def read_reset(self, result: Any) -> Any:
         observation, self.info = from_reset(result)

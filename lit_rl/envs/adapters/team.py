@@ -1,124 +1,56 @@
 """PettingZoo parallel environments, as arrays with an agent axis."""
 
-import re
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from lit_rl.envs.adapters.environment import Environment, Feedback, Spaces
-from lit_rl.envs.adapters.single_agent import AgentSpaces, scalar_reward
-from lit_rl.envs.spaces.arrays import filled
-from lit_rl.envs.spaces.images import FLAT
+from lit_rl.envs.adapters.environment import Environment, Feedback, require_finite
+from lit_rl.envs.adapters.single_agent import scalar_reward
+from lit_rl.envs.adapters.team_spaces import TeamSpaces
 from lit_rl.envs.spaces.observations import View
 from lit_rl.support.messages import UserError
-from lit_rl.support.named_arrays import ACTING, CUT_SHORT, MASK, VECTOR, arrays_of, mask_of, rows_in
+from lit_rl.support.named_arrays import ACTING, CUT_SHORT, MASK, STATE
 
-
-class TeamSpaces(Spaces):
-    """Observations are [agent, widest + 1] and actions [agent, widest], padded with zeros.
-
-    A discrete action is one-hot.
-    """
-
-    kind = "team"
-    action_dtype = np.dtype(np.float32)
-
-    def __init__(self, members: Mapping[Any, AgentSpaces]) -> None:
-        self.members = dict(members)
-        self.agents = tuple(map(str, members))
-        self.action_sizes = [own.actions.size for own in members.values()]
-        self.discrete = [own.actions.kind == "discrete" for own in members.values()]
-        self.action_shape = (len(members), max(self.action_sizes))
-        sizes = (own.observations.parts.get(VECTOR, [(0,)])[0][0] for own in members.values())
-        self.vector_shape = (len(members), max(sizes) + 1)
-        self.has_mask = any(own.has_mask for own in members.values())
-        self.view = View(FLAT, masks=self.has_mask)  # no algorithm takes a team's images
-        self.obs_shape, self.obs_dtype = self.vector_shape, self.action_dtype
-        if self.has_mask:
-            self.obs_shape = {VECTOR: self.vector_shape, MASK: self.action_shape}
-            self.obs_dtype = {VECTOR: self.action_dtype, MASK: np.dtype(bool)}
-
-    def joined(self, own: Mapping[int, Any], status: Mapping[int, float], *batch: int) -> Any:
-        """The team's input, from those of the agents that are there, by their indices."""
-        like = arrays_of(next(iter(own.values()), None))[0]
-        team = filled((*batch, *self.vector_shape), 0, np.float32, like)
-        masks = filled((*batch, *self.action_shape), True, bool, like)
-        for index, obs in own.items():
-            row = obs.get(VECTOR) if isinstance(obs, dict) else obs
-            if row is not None and row.dtype == team.dtype:  # a task with images is refused
-                team[..., index, : row.shape[-1]], team[..., index, -1] = row, status[index]
-            if (mask := mask_of(obs)) is not None:
-                masks[..., index, : mask.shape[-1]] = mask
-        return {VECTOR: team, MASK: masks} if self.has_mask else team
-
-    def __str__(self) -> str:
-        return "; ".join(f"{agent} with {own}" for agent, own in self.members.items())
-
-    def kinds(self) -> list[int]:
-        """Agents are of one kind if their spaces match, and their names but for a number."""
-        traits = [
-            (re.sub(r"\d+$", "", str(agent)), own.to_data()) for agent, own in self.members.items()
-        ]
-        distinct = [trait for i, trait in enumerate(traits) if trait not in traits[:i]]
-        return [distinct.index(trait) for trait in traits]
-
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Self:
-        return cls({agent: AgentSpaces.from_data(own) for agent, own in data["members"]})
-
-    def to_data(self) -> dict[str, Any]:
-        members = [[agent, own.to_data()] for agent, own in self.members.items()]
-        return {"kind": self.kind, "members": members}
-
-    def needs(self) -> set[str]:
-        of_members = set().union(*(own.needs() for own in self.members.values()))
-        return of_members - {"one agent"} | {"agents"}
-
-    def encode(self, observation: Any, mask: Any = None) -> tuple[Any, bool]:
-        if not isinstance(observation, Mapping) or not self.members.keys() & observation.keys():
-            raise UserError(
-                f"predict takes a dict of observations by agent: {', '.join(self.agents)}."
-            )
-        encoded = {
-            index: own.encode(observation[agent], (mask or {}).get(agent))
-            for index, (agent, own) in enumerate(self.members.items())
-            if agent in observation
-        }
-        rows, batched = next(iter(encoded.values()))
-        own = {index: obs for index, (obs, _) in encoded.items()}
-        return self.joined(own, dict.fromkeys(own, ACTING), rows_in(rows)), batched
-
-    def decode(self, actions: np.ndarray, observation: Any, batched: bool) -> dict[Any, Any]:
-        """For the agents that ``observation`` names."""
-        decoded = {}
-        for index, (agent, own) in enumerate(self.members.items()):
-            if agent in observation:
-                action = actions[:, index, : own.actions.size]
-                action = action.argmax(-1) if self.discrete[index] else action
-                decoded[agent] = own.decode(action, None, batched)
-        return decoded
-
-    def random_actions(
-        self, generator: np.random.Generator, count: int, mask: Any = None
-    ) -> np.ndarray:
-        actions = np.zeros((count, *self.action_shape), np.float32)
-        for index, own in enumerate(self.members.values()):
-            size = own.actions.size
-            allowed = mask[..., index, :size] if own.has_mask and mask is not None else None
-            drawn = own.random_actions(generator, count, allowed)
-            actions[:, index, :size] = np.eye(size)[drawn] if self.discrete[index] else drawn
-        return actions
+LARGEST_STATE = 4_096
+"""A larger one is a picture of the whole world, which a critic's first layer could not take."""
 
 
 class TeamEnvironment(Environment):
     spaces: TeamSpaces
+    takes_turns = False
 
     def __init__(self, env: Any, time_limit: int | None, view: View) -> None:
         super().__init__(env)
-        self.time_limit = time_limit
-        agents = getattr(env, "possible_agents", None) or list(self._first(env.reset(seed=0)))
-        self.spaces = TeamSpaces({agent: _spaces_of(env, agent, view) for agent in agents})
+        self.time_limit = time_limit or self.layers.time_limit()
+        agents = getattr(env, "possible_agents", None) or self._first_agents()
+        pairs = {agent: _spaces_of(env, agent) for agent in agents}
+        state_size = self._state_size() if view.state else 0
+        self.spaces = TeamSpaces.of(
+            pairs, view, state_size=state_size, takes_turns=self.takes_turns
+        )
+
+    def _first_agents(self) -> list[Any]:
+        return list(self._first(self.env.reset(seed=0)))
+
+    def _state_size(self) -> int:
+        """0 if there is none, or it is only the observations joined, which a critic has anyway."""
+        if not callable(getattr(self.env, "state", None)):
+            return 0
+        first = self.env.reset(seed=0)
+        try:
+            state = np.asarray(self.env.state(), np.float32).ravel()
+        except NotImplementedError:
+            return 0
+        with suppress(TypeError, ValueError):  # observations that are no plain arrays
+            if np.array_equal(state, np.concatenate(list(first[0].values()), None, dtype="f4")):
+                return 0
+        return state.size if state.size <= LARGEST_STATE else 0
+
+    def _decoded(self, action: np.ndarray, acting: Collection[Any]) -> Any:
+        decoded = self.spaces.decode(action[None], dict.fromkeys(acting), False)
+        return self.overrule(self._seen, decoded) if self.overrule else decoded
 
     def _first(self, result: Any) -> Any:
         if not (isinstance(result, tuple | list) and len(result) == 2):
@@ -134,7 +66,7 @@ class TeamEnvironment(Environment):
 
     def step(self, action: np.ndarray) -> Feedback:
         acting = list(getattr(self.env, "agents", self._acting))
-        result, true_rewards = self.layers.step(self.spaces.decode(action[None], acting, False))
+        result, true_rewards = self.layers.step(self._decoded(action, acting))
         if len(result) != 5:
             raise UserError(
                 "A PettingZoo environment's step must return observations, rewards, "
@@ -160,11 +92,13 @@ class TeamEnvironment(Environment):
         members = self.spaces.members
         dead = {agent for agent in ended if terminations.get(agent)}
         terminated = np.array([agent in dead or agent not in status for agent in members])
-        info = _merge(self._last_infos, members) if done else {}
+        info = merged(self._last_infos, members) if done else {}
         obs = self._encode(observations, status, infos, set(status) if done else ended)
         return Feedback(obs, reward, score, terminated, done, info)
 
-    def _by_agent(self, rewards: Mapping[Any, Any]) -> np.ndarray:
+    def _by_agent(self, rewards: Any) -> np.ndarray:
+        if not isinstance(rewards, Mapping):  # from beneath the wrapper that names a tuple's agents
+            rewards = dict(zip(self.spaces.members, rewards, strict=True))
         return np.array([scalar_reward(rewards.get(agent, 0.0)) for agent in self.spaces.members])
 
     def _encode(
@@ -180,24 +114,29 @@ class TeamEnvironment(Environment):
                 info = {MASK: masks.get(agent)} if masks else (infos or {}).get(agent)
                 own[index] = spaces.read(observations[agent], (), info, None, agent in ended)
                 statuses[index] = status[agent]
-        return self.spaces.joined(own, statuses)
+        team = self.spaces.joined(own, statuses)
+        if self.spaces.state_size and own:
+            team[STATE] = np.array(self.env.state(), np.float32).reshape(self.spaces.state_size)
+            require_finite("state", team[STATE])
+        return team
 
 
-def _spaces_of(env: Any, agent: Any, view: View) -> AgentSpaces:
+def _spaces_of(env: Any, agent: Any) -> tuple[Any, Any]:
     found = []
     for name in ("observation_space", "action_space"):
         method = getattr(env, name, None)
         # PettingZoo's own method only looks in the mapping, and warns.
-        if callable(method) and not getattr(method, "__qualname__", "").startswith("ParallelEnv."):
+        owner = getattr(method, "__qualname__", "").partition(".")[0]
+        if callable(method) and owner not in ("ParallelEnv", "AECEnv"):
             found.append(method(agent))
         elif isinstance(mapping := getattr(env, f"{name}s", None), Mapping) and agent in mapping:
             found.append(mapping[agent])
         else:
             raise UserError(f"The PettingZoo environment needs a method {name}(agent).")
-    return AgentSpaces(found[0], found[1], view=View(view.layout, masks=view.masks))
+    return found[0], found[1]
 
 
-def _merge(infos: Mapping[Any, Any], members: Mapping[Any, Any]) -> dict[str, Any]:
+def merged(infos: Mapping[Any, Any], members: Mapping[Any, Any]) -> dict[str, Any]:
     """Each number in the agents' last infos, as its mean. An agent that lacks it counts as 0."""
     values: dict[str, list[Any]] = {}
     for info in infos.values():

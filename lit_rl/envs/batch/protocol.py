@@ -51,6 +51,10 @@ class EnvBatch(Protocol):
     indices: range
     """Which of them these are."""
     spends_steps_on_resets: bool = False
+    device: Any = None
+    """For a simulator, whose arrays are all tensors: where they lie."""
+    lost: Any = None
+    """Where its latest step was a time-out whose final observation it did not give."""
 
     def begin(self) -> None: ...
 
@@ -61,6 +65,10 @@ class EnvBatch(Protocol):
 
         With ``marks``, it calls ``mark`` first, which spares a message to each worker.
         """
+
+    def late_episodes(self) -> list[Episode]:
+        """Those that ended since the last call, if a step does not wait for its device to tell."""
+        return []
 
     def mark(self) -> None:
         """Note where the environments are, for a save after one of them has failed."""

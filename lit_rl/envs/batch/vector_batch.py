@@ -171,9 +171,7 @@ class VectorBatch(EnvBatch):
         self.environment.close()
 
 
-def command_vector(
-    environment: VectorEnvironment, journal: Journal, commands: Sequence[Command]
-) -> list[Answer]:
+def command_vector(environment: Any, journal: Journal, commands: Sequence[Command]) -> list[Answer]:
     """By the vector environment's own ``call`` and ``set_attr``; without those, on itself."""
     (verb, name, args, kwargs), layers = commands[0], environment.layers
     values = [command.args[0] for command in commands] if verb == "set" else []

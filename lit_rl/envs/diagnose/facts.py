@@ -13,7 +13,9 @@ from lit_rl.envs.adapters.interfaces import from_step
 from lit_rl.envs.adapters.single_agent import AgentSpaces
 from lit_rl.envs.diagnose.fingerprint import Fingerprint, play_on
 from lit_rl.envs.diagnose.scales import Scales
+from lit_rl.envs.diagnose.simulator_trial import try_simulator
 from lit_rl.envs.goals.methods import REWARD, GoalMethods
+from lit_rl.envs.simulators.environment import TensorEnvironment
 from lit_rl.envs.spaces.images import AUTO
 from lit_rl.envs.state.layers import LIBRARIES, normalizes_observations, normalizes_rewards
 from lit_rl.envs.suites.quirks import no_bullet_client_left
@@ -27,6 +29,8 @@ WIDE_ACTIONS = 1e6
 MOST_CHANNELS = 4
 DEEPEST_STACK = 256  # a replay counts a stack's frames in a byte
 LARGE_OBSERVATION, SHORT_EPISODE = 1_000, 8
+PRIVILEGED = ("critic", "privileged", "privileged_state")
+"""What Isaac Lab, mjlab, Genesis and MuJoCo Playground call the critic's part of an observation."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,12 @@ class Facts:
     """Whether the function hands out one object that it keeps."""
     stack_depth: Any = None
     """Where a wrapper stacks images: the frames in each part of an observation."""
+    step_seconds: float | None = None
+    """The time that a step simulates, where the environment has a ``dt``."""
+    device: Any = None
+    """For a simulator, where its tensors lie."""
+    can_go_back: bool = False
+    """Whether a simulator gives a state, from which it has been seen to repeat its steps."""
 
 
 def diagnose(task: Task) -> Facts:
@@ -56,7 +66,32 @@ def diagnose(task: Task) -> Facts:
     with globals_untouched(), no_bullet_client_left(lambda: task.reuses_one_instance):
         seed_globals(generator_for(0))
         with closing(task.open()) as environment:
+            if isinstance(environment, TensorEnvironment):
+                return _of_simulator(environment)
             return _facts_of(task, environment)
+
+
+def _of_simulator(environment: TensorEnvironment) -> Facts:
+    steps, can_go_back = try_simulator(environment)
+    scales = Scales()
+    for step in steps:
+        scales.see(step)
+    notices = _of_unused(environment) | _of_values(environment, steps[0].obs) | scales.notices()
+    notices.pop("her", None)
+    return Facts(
+        spaces=environment.spaces,
+        size=environment.size,
+        is_vector=True,
+        longest_episode=environment.time_limit,
+        notices=notices | {"action_limit": environment.notice},
+        fingerprint=Fingerprint.of(steps, environment.time_limit),
+        normalizers=[],
+        clips_rewards=False,
+        judges_goals=False,
+        is_one_instance=True,
+        device=environment.device,
+        can_go_back=can_go_back,
+    )
 
 
 def _facts_of(task: Task, environment: Environment) -> Facts:
@@ -88,6 +123,7 @@ def _facts_of(task: Task, environment: Environment) -> Facts:
         judges_goals="her" in notices and REWARD in GoalMethods(layers).owners,
         is_one_instance=environment.reuses_one_instance,
         stack_depth=_stack_depth(environment),
+        step_seconds=dt if isinstance(dt := getattr(layers.all[-1], "dt", None), float) else None,
     )
 
 
@@ -172,10 +208,20 @@ def _of_lasting_state(task: Task, environment: Environment, start: Any) -> dict[
     }
 
 
+def _keys_in(spaces: Any) -> set[Any]:
+    members = spaces.members.values() if spaces.agents else [spaces]
+    return {key for own in members for key in getattr(own.observations.space, "keys", list)()}
+
+
+def privileged_keys(spaces: Spaces) -> list[str]:
+    """Those that by convention only a critic sees, and that this actor would."""
+    keys = _keys_in(spaces) - set(spaces.view.critic_only)
+    return [key for key in PRIVILEGED if key in keys] if keys.difference(PRIVILEGED) else []
+
+
 def _of_unused(environment: Environment) -> dict[str, str]:
     spaces: Any = environment.spaces
-    members = list(spaces.members.values()) if spaces.agents else [spaces]
-    keys = {key for own in members for key in getattr(own.observations.space, "keys", list)()}
+    keys = _keys_in(spaces)
     info = environment.info if isinstance(environment.info, dict) else {}
     infos = [one for one in info.values() if isinstance(one, dict)] if spaces.agents else [info]
     notices = {}
@@ -183,7 +229,13 @@ def _of_unused(environment: Environment) -> dict[str, str]:
     if not spaces.has_mask and (in_info or "action_mask" in keys or environment.ask_for_mask):
         notices["action_masks"] = (
             "The environment offers a mask of actions, but action_masks is off: forbidden actions "
-            "may be chosen. PPO, TRPO, BootstrappedDQN and MADDPG can use it."
+            "may be chosen. PPO, TRPO, BootstrappedDQN, MADDPG and MAPPO can use it."
+        )
+    if unmarked := privileged_keys(spaces):
+        notices["critic_only"] = (
+            f"The observation's '{unmarked[0]}' is usually for the critic alone, but here the "
+            "actor sees it too, and will need it when it is deployed. With an algorithm that has "
+            f"a critic, set critic_only to [{unmarked[0]}]."
         )
     if {"achieved_goal", "desired_goal"} <= keys:
         notices["her"] = (

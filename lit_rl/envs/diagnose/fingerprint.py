@@ -1,14 +1,14 @@
 """A short seeded play of a task, by which a resume tells whether it is still the same task."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lit_rl.envs.adapters.environment import Environment, Feedback
-from lit_rl.support.named_arrays import INFO, VECTOR
+from lit_rl.support.named_arrays import INFO, STATE, VECTOR
 
 FEWEST_STEPS, MOST_STEPS, MOST_SECONDS = 8, 200, 0.5
 ROUNDING, CLEAR_DIFFERENCE = 1e-6, 3e-5
@@ -19,6 +19,10 @@ class Fingerprint(NamedTuple):
     steps: np.ndarray
     """[step, column]: a summary of what was seen, paid and ended."""
     time_limit: int | None
+
+    @classmethod
+    def of(cls, steps: Sequence[Feedback], time_limit: int | None) -> "Fingerprint":
+        return cls(np.array([_summary(step) for step in steps]), time_limit)
 
     def differs_from(self, other: "Fingerprint", again: "Fingerprint | None" = None) -> bool:
         """``again`` is a second play of this task. If it differs too, the steps tell nothing.
@@ -61,7 +65,7 @@ def play_on(
 
 def _summary(step: Feedback) -> list[float]:
     parts = step.obs if isinstance(step.obs, dict) else {VECTOR: step.obs}
-    seen = sum(_weighted_sum(part) for name, part in parts.items() if name != INFO)
+    seen = sum(_weighted_sum(part) for name, part in parts.items() if name not in (INFO, STATE))
     return [seen, *map(_weighted_sum, (step.reward, step.score, step.terminated, step.done))]
 
 

@@ -22,7 +22,14 @@ from lit_rl.support.named_arrays import arrays_of
 from lit_rl.support.seeding import generator_for, globals_untouched, seed_globals
 
 STEPS = 8
-KNOWN_INDEPENDENT = (*LIBRARIES, "ale_py", "pybullet_envs_gymnasium", "minatar", "mpe2.")
+KNOWN_INDEPENDENT = (
+    *LIBRARIES,
+    "ale_py",
+    "pybullet_envs_gymnasium",
+    "minatar",
+    "mpe2.",
+    "lbforaging.",
+)
 
 Instance = Callable[..., Any]
 """Runs ``function(environment, *args)`` wherever the environment lives."""
@@ -54,6 +61,8 @@ class Arrangement(NamedTuple):
 def arrange(
     training: Task, evaluation: Task | None, num_envs: int, num_workers: int, is_vector: bool
 ) -> Arrangement:
+    if training.simulator:  # it is never opened a second time
+        return Arrangement(num_workers)
     instances = 1 if is_vector else num_envs
     others = [training] * (instances > 1)
     if evaluation and not (others and evaluation.env == training.env):

@@ -40,6 +40,8 @@ def info_that_rewards_need(task: Task, keys: Sequence[str] | None) -> dict[str, 
     with globals_untouched(), no_bullet_client_left(lambda: task.reuses_one_instance):
         seed_globals(generator_for(0))
         with closing(task.open()) as environment:
+            if task.simulator:
+                raise UserError("her does not serve tensor simulators. Leave it off.")
             goals, methods = Goals(environment.spaces), GoalMethods(environment.layers)
             if REWARD not in methods.owners:
                 raise UserError(

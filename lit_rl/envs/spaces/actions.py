@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lit_rl.envs.spaces.arrays import cast, constant, library_of
+from lit_rl.envs.spaces.arrays import cast, constant
 from lit_rl.envs.spaces.leaves import leaves_of, nested
+from lit_rl.support.devices import library_of
 from lit_rl.support.messages import UserError
 
 NO_REAL_BOUND = 1e15

@@ -1,17 +1,18 @@
 """From an environment's observations to a network's inputs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from lit_rl.envs.spaces.arrays import cast, constant, library_of
+from lit_rl.envs.spaces.arrays import cast, constant, filled
 from lit_rl.envs.spaces.images import AUTO, FLAT, Layout, Picture, layouts_of
 from lit_rl.envs.spaces.leaves import Leaf, leaves_of, nested
-from lit_rl.support.messages import UserError
+from lit_rl.support.devices import library_of
+from lit_rl.support.messages import UserError, did_you_mean
 from lit_rl.support.named_arrays import VECTOR
 
 CHOICES = spaces.Discrete | spaces.MultiDiscrete
@@ -27,17 +28,35 @@ class View:
     masks: bool = False
     info_shapes: dict[str, list[int]] = field(default_factory=dict)
     """Entries of ``info`` that are stored, since a reward is worked out from them."""
+    critic_only: Sequence[str] = ()
+    """Keys of a Dict observation that the actor does not see."""
+    state: bool = False
+    """Whether a team's critic wants the environment's ``state()``."""
+
+
+def require_keys(critic_only: Sequence[str], keys: Collection[Any]) -> None:
+    for key in critic_only:
+        if key not in keys:
+            names = sorted(map(str, keys))
+            has = f"has the keys {', '.join(names)}" if keys else "is no Dict"
+            raise UserError(
+                f"critic_only names '{key}', but the observation {has}.{did_you_mean(key, names)}"
+            )
 
 
 class Observations:
     """Lays images out as [channel, h, w]. All else is one float32 vector, one-hot where discrete.
 
-    A lone image or vector is one array, and anything more is arrays by name.
+    A lone image or vector is one array, and anything more is arrays by name. What only critics
+    see comes last in the vector.
     """
 
     def __init__(self, space: spaces.Space[Any], view: View | None = None) -> None:
         view = view or View()
         self.space, self.leaves = space, list(leaves_of(space))
+        self.critic_only, self.shown_space = view.critic_only, _without(space, view.critic_only)
+        self.shown_leaves = list(leaves_of(self.shown_space))
+        """Those that the actor sees."""
         self.layouts = layouts_of(self.leaves, view.layout, view.images_of_any_type)
         layouts = (self.layouts.get(leaf.name(), FLAT) for leaf in self.leaves)
         found = [
@@ -47,9 +66,12 @@ class Observations:
         self.pictures = {one.leaf.name("image"): one for one in found if one}
         self.columns: list[tuple[Leaf, slice]] = []
         """Where each of the other leaves lies in the vector."""
-        size = 0
-        for leaf in (leaf for leaf, picture in zip(self.leaves, found, strict=True) if not picture):
+        size = self.shown_size = 0
+        others = (leaf for leaf, picture in zip(self.leaves, found, strict=True) if not picture)
+        for leaf in sorted(others, key=self.is_private):
             self.columns.append((leaf, slice(size, size := size + spaces.flatdim(leaf.space))))
+            self.shown_size = self.shown_size if self.is_private(leaf) else size
+        self.size = size
         self.parts = {name: (one.shape, one.dtype) for name, one in self.pictures.items()}
         self.parts |= {VECTOR: ((size,), np.dtype(np.float32))} if self.columns else {}
         self._exact = {leaf.keys for leaf in self.leaves if isinstance(leaf.space, CHOICES)}
@@ -57,18 +79,30 @@ class Observations:
         self._exact |= {one.leaf.keys for one in self.pictures.values() if one.dtype == np.uint8}
         self.is_named = bool(self.pictures) and bool(self.leaves[0].keys)
 
-    def encode_parts(self, observation: Any, batch: tuple[int, ...] = ()) -> dict[str, np.ndarray]:
+    def is_private(self, leaf: Leaf) -> bool:
+        return bool(leaf.keys) and leaf.keys[0] in self.critic_only
+
+    def encode_parts(
+        self, observation: Any, batch: tuple[int, ...] = (), as_actor: bool = False
+    ) -> dict[str, np.ndarray]:
         """New arrays, so an environment may reuse its own. ``batch`` are their leading axes."""
         values = {
             leaf.keys: _checked(
                 leaf.space, leaf.within(observation), batch, leaf.keys in self._exact
             )
-            for leaf in self.leaves
+            for leaf in (self.shown_leaves if as_actor else self.leaves)
         }
         return self.encode_leaves(values, batch)
 
     def encode_leaves(self, values: Mapping[Any, Any], batch: tuple[int, ...]) -> dict[str, Any]:
-        """The same from an array or a tensor for each leaf's keys, which fits the leaf's space."""
+        """The same from an array or a tensor for each leaf's keys, which fits the leaf's space.
+
+        What only critics see may be left out, and is then zero.
+        """
+        if len(values) < len(self.leaves):
+            like, hidden = next(iter(values.values())), filter(self.is_private, self.leaves)
+            zeros = {k: filled((*batch, *one.shape), 0, np.float32, like) for k, one in hidden}
+            values = {**values, **zeros}
         parts = {
             name: _image(one, values[one.leaf.keys], batch) for name, one in self.pictures.items()
         }
@@ -76,18 +110,27 @@ class Observations:
             parts[VECTOR] = library_of(flat[0]).concatenate(flat, -1) if flat[1:] else flat[0]
         return parts
 
-    def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Any:
-        parts = self.encode_parts(observation, batch)
+    def encode(self, observation: Any, batch: tuple[int, ...] = (), as_actor: bool = False) -> Any:
+        parts = self.encode_parts(observation, batch, as_actor)
         return parts if self.is_named else next(iter(parts.values()))
 
     def as_given(self, observation: Any) -> tuple[Any, tuple[int, ...]]:
         """What the user gave ``predict``, and its leading axes: none, or those of a batch."""
         if isinstance(observation, list) and observation and isinstance(observation[0], dict):
-            rows = ([leaf.within(one) for one in observation] for leaf in self.leaves)
-            return nested(self.space, rows), (len(observation),)
-        first = self.leaves[0].within(observation)
-        is_batch = np.ndim(first) == len(self.leaves[0].space.shape) + 1
+            rows = ([leaf.within(one) for one in observation] for leaf in self.shown_leaves)
+            return nested(self.shown_space, rows), (len(observation),)
+        first = self.shown_leaves[0].within(observation)
+        is_batch = np.ndim(first) == len(self.shown_leaves[0].space.shape) + 1
         return observation, np.shape(first)[:1] if is_batch else ()
+
+
+def _without(space: Any, critic_only: Sequence[str]) -> Any:
+    if not critic_only:
+        return space
+    require_keys(critic_only, space.keys() if isinstance(space, spaces.Dict) else ())
+    if not (kept := [(key, part) for key, part in space.items() if key not in critic_only]):
+        raise UserError("critic_only leaves the actor nothing to see. Leave at least one key out.")
+    return spaces.Dict(kept)
 
 
 def _image(picture: Picture, image: Any, batch: tuple[int, ...]) -> Any:

@@ -137,6 +137,10 @@ class Layers:
             running.mean, running.var = (np.array(own[name]) for name in ("mean", "var"))
             running.count, layer.update_running_mean = own["count"], not frozen
 
+    def time_limit(self) -> int | None:
+        limits = [one for one in self.all if isinstance(one, gym.wrappers.TimeLimit)]
+        return min((one._max_episode_steps for one in limits), default=None)
+
     def owner_of(self, name: str) -> Any:
         """The outermost layer that has this attribute, or None."""
         own = (layer for layer in self.all if has_own(layer, name))

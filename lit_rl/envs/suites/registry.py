@@ -13,15 +13,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from lit_rl.support.imports import import_user_module
 from lit_rl.support.messages import UserError, did_you_mean, import_extra, missing_extra
 
 ATARI_SUFFIXES = ("NoFrameskip-v0", "NoFrameskip-v4", "Deterministic-v0", "Deterministic-v4")
+TEAM_PACKAGES = {"Foraging-": "lbforaging", "rware-": "rware"}
 
 gym.register("lit_rl/DeepSea-v0", "lit_rl.envs.examples.deep_sea:DeepSea")
 gym.register("lit_rl/Battery-v0", "lit_rl.envs.examples.battery:Battery", max_episode_steps=336)
+gym.register("lit_rl/Quadrotor-v0", vector_entry_point="lit_rl.envs.examples.quadrotor:Quadrotors")
 gym.register("lit_rl/Packing-v0", "lit_rl.envs.examples.packing:Packing")
 gym.register(
     "lit_rl/CartPolePositions-v0",
@@ -60,6 +62,8 @@ def _register_package_of(name: str) -> None:
     elif name.startswith(("Panda", "MiniGrid-")):
         with silenced_native_output():
             import_extra("panda_gym" if name[0] == "P" else "minigrid", "robotics", name)
+    elif package := next((v for k, v in TEAM_PACKAGES.items() if name.startswith(k)), None):
+        import_extra(package, "multi-agent", name)
     elif name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
         import_extra("minatar.gym", "atari", name).register_envs()
     elif re.fullmatch(r"[A-Za-z]+-v[04]", name) and importlib.util.find_spec("ale_py"):
@@ -80,11 +84,21 @@ def make_from_spec(spec: EnvSpec, time_limit: int | None, kwargs: dict[str, Any]
             # Box2D's and PyBullet's own bindings warn of things that a user cannot change.
             warnings.filterwarnings("ignore", message="builtin type [Ss]wig")
             warnings.filterwarnings("ignore", message=".*precision lowered by casting")
+            if spec.entry_point is None:
+                return _make_vector(spec, time_limit, kwargs)
             return gym.make(spec, time_limit, disable_env_checker=True, **kwargs)
     except gym.error.DependencyNotInstalled as error:
         for extra in (name for name in ("box2d", "mujoco") if name in str(spec.entry_point)):
             raise missing_extra(extra, spec.id) from error
         raise UserError(f"{spec.id} cannot be made: {error}") from error
+
+
+def _make_vector(spec: EnvSpec, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
+    """As ``make_vec`` would, but the result need not subclass anything."""
+    maker: Any = spec.vector_entry_point
+    maker = load_env_creator(maker) if isinstance(maker, str) else maker
+    limit = time_limit or spec.max_episode_steps
+    return maker(**spec.kwargs | kwargs | ({"max_episode_steps": limit} if limit else {}))
 
 
 def names_team_module(env: str) -> bool:
@@ -102,10 +116,12 @@ def make_team(path: str, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
             raise UserError(f"There is no environment '{path}'.{did_you_mean(path, known)}")
         kwargs = {"max_cycles": time_limit, **kwargs} if time_limit else kwargs
     module = import_user_module(path, f"env '{path}'")
-    if not hasattr(module, "parallel_env"):
-        raise UserError(f"env: the module {path} has no parallel_env, and is no Gymnasium id.")
+    if (maker := getattr(module, "parallel_env", getattr(module, "env", None))) is None:
+        raise UserError(
+            f"env: the module {path} has no parallel_env or env, and is no Gymnasium id."
+        )
     with _refusing_unknown_kwargs(path):
-        return module.parallel_env(**kwargs)
+        return maker(**kwargs)
 
 
 @contextlib.contextmanager

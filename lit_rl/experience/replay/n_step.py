@@ -11,15 +11,21 @@ from torch.utils._pytree import tree_map
 from lit_rl.experience.replay.lookback import Lookback
 from lit_rl.experience.replay.storage import Replay
 from lit_rl.experience.replay.transitions import Transitions
+from lit_rl.support.devices import library_of
 from lit_rl.support.named_arrays import CUT_SHORT
 
 Outcome = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From positions to their rewards and terminations."""
 
 
+def _rows(field: Any, slots: Any) -> Any:
+    """Of an array, or of a replay's tensor."""
+    return field.take(slots, 0) if type(field) is np.ndarray else field[slots]
+
+
 def stored_outcome(replay: Replay, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     slots = positions % replay.slots
-    return replay.reward.take(slots, 0), replay.terminated.take(slots, 0)
+    return _rows(replay.reward, slots), _rows(replay.terminated, slots)
 
 
 def look_ahead(
@@ -32,7 +38,8 @@ def look_ahead(
     """
     outcome = outcome or partial(stored_outcome, replay)
     reward, terminated = outcome(last := positions)
-    discount = np.float32(gamma) * ~terminated
+    factor: Any = np.float32(gamma) if (library := library_of(reward)) is np else gamma
+    discount = factor * ~terminated
     for _ in range(n_step - 1):
         goes_on = ~replay.done[last % replay.slots] & (last + replay.num_envs < replay.count)
         if reward.ndim > 1:
@@ -40,7 +47,7 @@ def look_ahead(
         more, terminated = outcome(last := last + goes_on * replay.num_envs)
         goes_on = goes_on.reshape(-1, *[1] * (reward.ndim - 1))
         reward += goes_on * discount * more
-        discount *= np.where(goes_on, np.float32(gamma) * ~terminated, np.float32(1))
+        discount *= library.where(goes_on, factor * ~terminated, 1.0)
     return reward, discount, last
 
 
@@ -60,7 +67,7 @@ def gather_arrays(
     outcome: Outcome | None = None,
     history: Lookback | None = None,
 ) -> Transitions:
-    """A batch of NumPy arrays."""
+    """A batch of NumPy arrays, or of tensors from a replay that holds those."""
     reward, discount, last = look_ahead(replay, positions, gamma, n_step, outcome)
     done = replay.done.take(last % replay.slots)
     obs, next_obs = replay.obs.at(positions), replay.obs.after(last, done)
@@ -69,7 +76,7 @@ def gather_arrays(
         obs, next_obs = history.up_to(replay, positions, obs), history.after(replay, last, next_obs)
     elif memory := replay.chains.get("memory"):
         memories = memory.at(positions), memory.after(last, done)
-    action = replay.action.take(positions % replay.slots, 0)
+    action = _rows(replay.action, positions % replay.slots)
     return Transitions._make((obs, action, reward, discount, next_obs, weight, *memories))
 
 

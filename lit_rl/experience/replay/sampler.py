@@ -30,6 +30,10 @@ class BatchSource(ABC):
     def report(self, td_error: Tensor) -> None:  # noqa: B027 - only priorities listen
         """Take the TD errors of the latest batch, [..., batch]."""
 
+    def look_further(self, gamma: float, n_step: int) -> None:
+        """From now on discount by this, and sum at least so many rewards."""
+        raise NotImplementedError(f"{type(self).__name__} cannot follow adapt_horizon.")
+
     @abstractmethod
     def state_dict(self) -> dict[str, Any]: ...
 
@@ -94,6 +98,9 @@ class Sampler(BatchSource):
         if self.priorities.learns:
             errors = td_error.detach().abs().reshape(-1, self.batch_size).mean(0)
             self.update_priorities(errors.cpu().numpy())
+
+    def look_further(self, gamma: float, n_step: int) -> None:
+        self.gamma, self.n_step = gamma, max(n_step, self.n_step)
 
     def update_priorities(self, errors: np.ndarray) -> None:
         self.priorities.update(self.drawn, errors)

@@ -116,8 +116,7 @@ class Replay:
             self.chains["memory"].add(self.count, step.memory, step.next_memory)
         self.count += self.num_envs
         self.first = max(self.first, self.count - self.capacity)
-        for env in step.done.nonzero()[0]:
-            self.end_episode(int(env))
+        self.end_episodes(step.done)
 
     def end_episode(self, env: int) -> None:
         """Make this environment's newest transition the last of its episode."""
@@ -126,6 +125,14 @@ class Replay:
             self.done[position % self.slots] = True
             for chain in self.chains.values():
                 chain.end_episode(position)
+
+    def end_episodes(self, chosen: Any) -> None:
+        """The same for each environment that is true here."""
+        for env in chosen.nonzero()[0]:
+            self.end_episode(int(env))
+
+    def positions(self, start: int, stop: int) -> Any:
+        return np.arange(start, stop)
 
     def _fields(self) -> dict[str, np.ndarray]:
         names = ("action", "reward", "terminated", "done")
@@ -150,8 +157,8 @@ class Replay:
             chain.restore(start, arrays["done"], with_whole_stacks(parts, self.num_envs))
 
     def take_over(self, other: "Replay") -> None:
-        start = max(0, other.first - other.history)
-        self.restore(start, other.export(start, other.count))
+        if (start := max(0, other.first - other.history)) < other.count:
+            self.restore(start, other.export(start, other.count))
         self.restore_extent(other.first, other.count)
 
     def restore_extent(self, first: int, count: int) -> None:

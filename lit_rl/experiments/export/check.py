@@ -100,6 +100,6 @@ def _predict(policy: WholePolicy, inputs: dict[str, np.ndarray]) -> dict[str, An
         dict(zip(team, one, strict=True)) if team else one[0] for one in (own, masks)
     )
     mask = mask if policy.model.spaces.has_mask else None
-    action, state = policy.model.predict(observation, inputs.get(STATE), action_masks=mask)
+    action, state = policy.model.predict_numbers(observation, inputs.get(STATE), action_masks=mask)
     outputs = {k: v for member in members for k, v in member.outputs_in(action).items()}
     return {NEXT_STATE: state, **outputs}

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.envs.adapters.single_agent import AgentSpaces
-from lit_rl.envs.adapters.team import TeamSpaces
+from lit_rl.envs.adapters.team_spaces import TeamSpaces
 from lit_rl.envs.spaces.leaves import Leaf, leaves_of, nested
 from lit_rl.experiments.export.normalization import Normalization
 from lit_rl.support.messages import UserError
@@ -24,7 +24,7 @@ class Member:
 
     def __init__(self, own: AgentSpaces, keys: tuple[Any, ...] = ()) -> None:
         self.keys, self.own = keys, own
-        leaves = own.observations.leaves
+        leaves = own.observations.shown_leaves
         self.inputs = [(leaf.name(OBSERVATION, *keys), leaf.space) for leaf in leaves]
         self.outputs = {leaf.name("action", *keys): leaf for leaf in leaves_of(own.actions.space)}
         self.mask_name = Leaf((MASK,), None).name(OBSERVATION, *keys)
@@ -35,12 +35,12 @@ class Member:
 
     def observation_in(self, inputs: dict[str, Any]) -> Any:
         """In the structure of its space."""
-        return nested(self.own.observations.space, (inputs[name] for name, _ in self.inputs))
+        return nested(self.own.observations.shown_space, (inputs[name] for name, _ in self.inputs))
 
     def encode(self, inputs: dict[str, Tensor], rows: int) -> Any:
         observations = self.own.observations
         values = {
-            one.keys: inputs[one.name(OBSERVATION, *self.keys)] for one in observations.leaves
+            one.keys: inputs[one.name(OBSERVATION, *self.keys)] for one in observations.shown_leaves
         }
         parts = observations.encode_leaves(values, (rows,))
         if self.own.has_mask:

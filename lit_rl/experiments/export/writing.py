@@ -9,6 +9,7 @@ from lit_rl.experiments.export.c_file import as_c
 from lit_rl.experiments.export.check import largest_difference
 from lit_rl.experiments.export.module import NEXT_STATE, PRESENT, STATE, WholePolicy
 from lit_rl.experiments.export.normalization import normalization_of
+from lit_rl.experiments.export.one_agent import OneAgent
 from lit_rl.experiments.export.onnx_file import as_onnx
 from lit_rl.experiments.export.written import Export
 from lit_rl.support.files import atomic_write
@@ -34,7 +35,9 @@ def refuse_name(checkpoint: Path, out: Path) -> None:
             raise UserError(f"{path} is there, and is not an export. Move it, or change --out.")
 
 
-def export_policy(model: Any, checkpoint: Mapping[str, Any], path: Path, out: Path) -> str:
+def export_policy(
+    model: Any, checkpoint: Mapping[str, Any], path: Path, out: Path, agent: str | None = None
+) -> str:
     """Write the files, and return a description of them.
 
     ``model`` was loaded from ``checkpoint``, which lies at ``path``.
@@ -44,7 +47,8 @@ def export_policy(model: Any, checkpoint: Mapping[str, Any], path: Path, out: Pa
             f"{path} holds a {type(model).__name__}, which has no policy. "
             "Name the checkpoint of an algorithm."
         )
-    policy = WholePolicy(model, normalization_of(model, checkpoint)).eval().requires_grad_(False)
+    acting: Any = model if agent is None else OneAgent(model, agent)
+    policy = WholePolicy(acting, normalization_of(model, checkpoint)).eval().requires_grad_(False)
     export = FORMATS[out.suffix.lower()](policy, out)
     difference = largest_difference(policy, export.run)
     try:
@@ -67,6 +71,8 @@ def export_policy(model: Any, checkpoint: Mapping[str, Any], path: Path, out: Pa
 def _what_is_left_out(policy: WholePolicy) -> Iterator[str]:
     """Sentences on the wrappers that an observation must pass before it enters the file."""
     arguments = policy.model.hparams
+    if hasattr(policy.model, "act_alone"):
+        yield "It holds every agent's policy. For one agent's alone, add --agent NAME."
     entries = arguments.get("env_wrappers") or []
     paths = [entry["class_path"] if isinstance(entry, dict) else entry for entry in entries]
     if policy.normalization is not None:

@@ -1,4 +1,4 @@
-"""The two ends of a team's networks, where agents' sizes and kinds of action differ."""
+"""A team's actions, where agents' sizes and kinds of action differ."""
 
 from collections.abc import Sequence
 
@@ -7,25 +7,6 @@ from torch import Tensor, nn
 
 from lit_rl.algorithms.maddpg.gumbel import one_hot_choice
 from lit_rl.functional.distributions import masked
-from lit_rl.networks.normalizer import ObservationNormalizer
-from lit_rl.support.named_arrays import ABSENT
-
-
-class TeamNormalizer(ObservationNormalizer):
-    """Leaves each agent's last column, which says whether it is in play, as it is.
-
-    An absent agent's row of zeros is no observation, and does not count.
-    """
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__(shape, count_shape=(shape[0], 1))
-
-    def _count_in(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        is_there = values[..., -1:] > ABSENT
-        return (values - self.exact_mean) * is_there, self.count.add_(is_there.sum(0)).clamp(min=1)
-
-    def scale(self, values: Tensor) -> Tensor:
-        return torch.cat([super().scale(values)[..., :-1], values[..., -1:]], -1)
 
 
 class TeamActions(nn.Module):

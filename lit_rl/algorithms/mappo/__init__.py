@@ -1,0 +1,1 @@
+"""PPO for teams and games, and the parts that only it uses."""
