@@ -5,6 +5,8 @@ from .algorithms.maddpg.algorithm import MADDPG as MADDPG
 from .algorithms.mappo.algorithm import MAPPO as MAPPO
 from .algorithms.module import load as load
 from .algorithms.off_policy import OffPolicy as OffPolicy
+from .algorithms.offline.bc import BC as BC
+from .algorithms.offline.iql import IQL as IQL
 from .algorithms.ppo.algorithm import PPO as PPO
 from .algorithms.sac.algorithm import SAC as SAC
 from .algorithms.td3.algorithm import TD3 as TD3

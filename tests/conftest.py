@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 import torch
@@ -12,6 +13,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile("long", deadline=None, database=None, max_examples=800)
 settings.load_profile("seeded")
 gc.freeze()  # else each full collection walks the libraries' million objects, for half a second
+# A child that collected an earlier test's onnxruntime session would wait for its threads for ever.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 @pytest.fixture(autouse=True)

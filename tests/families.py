@@ -1,6 +1,6 @@
 """A tiny run of each algorithm, with most of its options on."""
 
-from lit_rl import DDPG, MADDPG, PPO, SAC, TD3, TRPO, BootstrappedDQN
+from lit_rl import DDPG, MADDPG, MAPPO, PPO, SAC, TD3, TRPO, BootstrappedDQN
 
 EVERY = {"hidden_sizes": [8], "total_steps": 48, "normalize_obs": True, "lr_decay": 0.5}
 REPLAY = {**EVERY, "batch_size": 6, "learning_starts": 12, "updates_per_step": 0.5, "num_envs": 2}
@@ -29,6 +29,13 @@ FAMILIES = {
         "env_kwargs": {"N": 2},
         "max_episode_steps": 7,
         "relational": {"encoder_size": 4, "message_size": 4},
+    },
+    MAPPO: {
+        **ROLLOUT,
+        "env": "mpe2.simple_speaker_listener_v4",
+        "max_episode_steps": 7,
+        "num_envs": 2,
+        "self_play": False,
     },
 }
 REPRESENTATIVE = [SAC, PPO, MADDPG]

@@ -10,6 +10,7 @@ import yaml
 import lit_rl
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.cli import main
+from lit_rl.envs.examples.rule_logs import write_log
 from lit_rl.envs.scripted_car import write_dataset
 from lit_rl.support.seeding import draw_seed, generator_for
 from tests.experiments.exported import assert_export_matches
@@ -22,7 +23,8 @@ PRESETS = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.glob("*/*.ya
 
 
 def test_no_algorithm_is_left_out():
-    assert set(FAMILIES) == {cls for cls in public_models().values() if issubclass(cls, Algorithm)}
+    algorithms = {cls for cls in public_models().values() if issubclass(cls, Algorithm)}
+    assert set(FAMILIES) == algorithms - {lit_rl.BC, lit_rl.IQL}  # see logs/test_offline.py
 
 
 def return_by_predict(model):
@@ -78,8 +80,15 @@ def test_a_preset_trains(preset, monkeypatch, tmp_path):
     if issubclass(getattr(lit_rl, model["class_path"]), lit_rl.OffPolicy):
         short.update(learning_starts=32, updates_per_step=0.25)
     if "env" not in model["init_args"]:
-        own = {"BootstrappedDQN": "CartPole-v1", "MADDPG": "mpe2.simple_spread_v4"}
+        team = "pettingzoo.classic.tictactoe_v3" if "self" in preset else "mpe2.simple_spread_v4"
+        own = {"BootstrappedDQN": "CartPole-v1", "MADDPG": team, "MAPPO": team}
         short["env"] = own.get(model["class_path"], "Pendulum-v1")
+    if model["class_path"] == "MAPPO":
+        short["num_envs"] = 2
+    if model["class_path"] in ("BC", "IQL"):
+        write_log("stockroom", Path("log.csv"), episodes=2)
+        columns = "{source: log.csv, observations: stock, actions: crates, rewards: profit}"
+        short = {"total_updates": 4, "dataset": columns}
     if "compile" in model["init_args"]:
         short["compile"] = False
     if "breakout" in preset:

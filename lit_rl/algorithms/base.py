@@ -1,7 +1,6 @@
 """What all algorithms share: a task, a policy that acts in it, and how long to train and watch."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +13,10 @@ from torch.utils._pytree import tree_map_only
 
 from lit_rl.algorithms.acting import evaluation_policies
 from lit_rl.algorithms.encoders import make_encoder
-from lit_rl.algorithms.module import LearningModule
+from lit_rl.algorithms.module import LearningModule, load
+from lit_rl.algorithms.offline.handover import imitate, require_teachable
 from lit_rl.algorithms.serving import refuse_unserved
-from lit_rl.algorithms.warm_start import refuse_new_beginnings, take_weights
+from lit_rl.algorithms.warm_start import read_for_init, refuse_new_beginnings, take_weights
 from lit_rl.envs.batch.protocol import GroupPlan
 from lit_rl.envs.diagnose.facts import Facts
 from lit_rl.envs.diagnose.normalization import describe_normalization
@@ -156,14 +156,21 @@ class Algorithm(LearningModule):
             refuse_unserved(type(self), Algorithm, self.spaces.needs(), self.task.name)
         # A model that is about to get a checkpoint's weights can do without a missing file.
         if self.init_from and Path(self.init_from).expanduser().exists():
-            self._load_init_from()
+            self._load_init_from(may_take_long=False)
 
-    def _load_init_from(self) -> None:
+    def _load_init_from(self, may_take_long: bool = True) -> None:
         """Once, unless a resume has brought newer weights."""
-        if self._init_from_to_load:
-            header = take_weights(self, self._init_from_to_load)
-            self.environments.start_from(header["environments"])
-            self._init_from_to_load = None
+        if not (path := self._init_from_to_load):
+            return
+        checkpoint = read_for_init(path)
+        if "dataset" in checkpoint["hyper_parameters"] and "dataset" not in self.hparams:
+            require_teachable(self, teacher := load(path))
+            if not may_take_long:
+                return
+            imitate(self, teacher)
+        else:
+            self.environments.start_from(take_weights(self, checkpoint, path)["environments"])
+        self._init_from_to_load = None
 
     def _refuse_unserved(self, but: set[str]) -> None:
         encodes = self.has_encoder and not self.spaces.agents
@@ -355,8 +362,8 @@ class Algorithm(LearningModule):
         self.environments.load_state_dict(checkpoint[KEY]["environments"])
         self._init_from_to_load = None
 
-    @abstractmethod
-    def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> Experience: ...
+    def make_experience(self, collector: Collector, ranks: Ranks, seed: int) -> Experience:
+        raise NotImplementedError(f"{type(self).__name__} must define make_experience.")
 
     @contextmanager
     def open_experience(self, ranks: Ranks, seed: int) -> Iterator[Experience]:

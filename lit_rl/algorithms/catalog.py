@@ -5,6 +5,7 @@ from lit_rl.algorithms.cea.settings import TransitionModelSettings
 from lit_rl.algorithms.ddpg.settings import DDPGSettings
 from lit_rl.algorithms.maddpg.settings import MADDPGSettings
 from lit_rl.algorithms.mappo.settings import MAPPOSettings
+from lit_rl.algorithms.offline.settings import BCSettings, IQLSettings
 from lit_rl.algorithms.ppo.settings import PPOSettings
 from lit_rl.algorithms.sac.settings import SACSettings
 from lit_rl.algorithms.td3.settings import TD3Settings
@@ -19,5 +20,7 @@ SETTINGS_BY_NAME: dict[str, type] = {
     "TD3": TD3Settings,
     "TRPO": TRPOSettings,
     "BootstrappedDQN": BootstrappedDQNSettings,
+    "BC": BCSettings,
+    "IQL": IQLSettings,
     "TransitionModel": TransitionModelSettings,
 }

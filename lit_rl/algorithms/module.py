@@ -85,6 +85,8 @@ class LearningModule(LightningModule, metaclass=FinishesBuilding):
     """The checked arguments. Those that may be assigned to later are attributes too."""
     _loaded_from = Path()
     _is_built = False
+    keeps_latest = False
+    """Whether best.ckpt is always the newest, since no figure of the run tells better."""
 
     # These belong to a run, and no copy of the model has them.
     run_driver: Driver | None = None

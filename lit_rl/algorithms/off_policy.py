@@ -1,19 +1,16 @@
 """The base of the algorithms that learn from a replay."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map_only
 
 from lit_rl.algorithms.acting import Actors, CompiledExploration
-from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.compiling import compilation_for
-from lit_rl.algorithms.module import Metrics
+from lit_rl.algorithms.from_batches import FromBatches
 from lit_rl.algorithms.rehearsal import require_room_for_replay_update
 from lit_rl.algorithms.vitals import ROWS, Vitals
 from lit_rl.driver.lightning.fit import Fit
@@ -29,7 +26,6 @@ from lit_rl.experience.explorer import Explorer
 from lit_rl.experience.horizon import Horizon
 from lit_rl.experience.replay.hindsight import Hindsight
 from lit_rl.experience.replay.in_tensors import TensorReplay, TensorSampler
-from lit_rl.experience.replay.n_step import as_input
 from lit_rl.experience.replay.on_device import DeviceSampler, fits_on
 from lit_rl.experience.replay.priorities import Priorities, Proportional, Uniform
 from lit_rl.experience.replay.recency import WholeReplay, Window
@@ -54,7 +50,7 @@ from lit_rl.support.seeding import generator_for
 UPDATES_BETWEEN_CHECKS = 500
 
 
-class OffPolicy(Algorithm):
+class OffPolicy(FromBatches):
     """Subclasses build networks and optimizers, and define ``act`` and ``update``."""
 
     stores_memory = False
@@ -93,18 +89,6 @@ class OffPolicy(Algorithm):
         asked = self._settings.compile
         return self.device.type == "cuda" if asked is None else asked
 
-    @abstractmethod
-    def update(self, batch: Transitions) -> Metrics:
-        """Learn from one batch, without reading a tensor's value on the host.
-
-        Returns scalars to log, and under ``td_error`` the errors that priorities follow,
-        [..., batch].
-        """
-
-    def update_options(self) -> dict[str, Any]:
-        """Keyword arguments for the next ``update``, which may not read the run's counters."""
-        return {}
-
     def extension_names(self) -> list[str]:
         own = [name for name in ("prioritized", "her", "demonstrations") if getattr(self, name)]
         return [f"{self.n_step}step"] * (self.n_step > 1) + own
@@ -128,7 +112,7 @@ class OffPolicy(Algorithm):
         if compilation and type(source) is Sampler and not (self.her or self.demonstrations):
             source.gives_arrays = not self.has_users_code()
         if self.demonstrations:
-            origin, task = str(self.demonstrations.source), cast(Facts, self.environments.facts)
+            origin, task = self.demonstrations, cast(Facts, self.environments.facts)
             refuse_beside(task.normalizers)
             shown = read_demonstrations(
                 origin, self.spaces, replay.layout.depth, task.clips_rewards
@@ -243,38 +227,17 @@ class OffPolicy(Algorithm):
 
     def prepare(self, batch: Any) -> Any:
         """Move a batch to the device, and normalise it by today's statistics."""
-        batch = self._on_device(batch)
-        if self.normalize_obs:
-            names = [name for name in ("obs", "next_obs") if name in batch._fields]
-            batch = batch._replace(
-                **{name: self._normalised(getattr(batch, name)) for name in names}
-            )
+        batch = super().prepare(batch)
         if self.reward_scale is not None and "reward" in batch._fields:
             batch = batch._replace(reward=self.reward_scale(batch.reward))
         return batch
-
-    def _on_device(self, batch: Any) -> Any:
-        if type(batch.action) is np.ndarray:
-            batch = type(batch)._make(map(as_input, batch))
-        if batch.action.device == self.device:
-            return batch
-        return tree_map_only(torch.Tensor, lambda part: send(part, self.device), batch)
-
-    def _update_from_raw(self, batch: Any, **options: Any) -> Metrics:
-        return self.update(self.prepare(batch), **options)
-
-    def _normalised(self, obs: Any) -> Any:
-        if isinstance(obs, History):
-            return obs._replace(obs=self.normalizer(obs.obs))
-        return self.normalizer(obs)
 
     @property
     def batch_source(self) -> BatchSource:
         return cast(ReplayExperience, cast(Fit, self.run_driver).run.experience).source
 
     def learn(self, batch: Transitions) -> Mapping[str, torch.Tensor | float]:
-        update: Any = self._captured_update or self._update_from_raw
-        metrics = update(batch, **self.update_options())
+        metrics: Any = super().learn(batch)
         if (td_error := metrics.pop("td_error", None)) is not None:
             self.batch_source.report(td_error)
         elif self.prioritized:

@@ -43,6 +43,9 @@ from lit_rl.support.ranks import Ranks
 
 STEPS_BETWEEN_CHECKS = 4096
 SHORT_ROLLOUT = 8
+CRITICS_HEAD_START = 2
+"""In rollouts, for an actor that starts as a copy of a policy from a log."""
+IMITATED_STD = 0.2
 
 
 class Samples(NamedTuple):
@@ -115,6 +118,20 @@ class OnPolicy(Algorithm):
         policy = self.actor(obs)
         action: Tensor = policy.sample() if explore else policy.mode()
         return action
+
+    def imitation_loss(self, obs: Any, action: Tensor) -> Tensor:
+        memory = torch.zeros(len(action), self.memory_size, device=self.device)
+        policy = self.actor(self.inputs_for(obs, memory))
+        if self.spaces.actions.choices:  # with enough doubt left to go on exploring
+            loss: Tensor = -(policy.log_prob(action) + 0.3 * policy.entropy()).mean()
+        else:
+            loss = (policy.mode() - action).abs().mean()
+        return loss
+
+    def after_imitating(self) -> None:
+        """The usual noise would drown it."""
+        if (log_std := getattr(self.actor, "log_std", None)) is not None:
+            log_std.data += math.log(min(1.0, IMITATED_STD / self._settings.initial_std))
 
     def value(self, obs: Any) -> Tensor:
         values: Tensor = self.critic(obs)
@@ -198,6 +215,8 @@ class OnPolicy(Algorithm):
         later = self._statistics_after(rollout)
         with torch.no_grad(), self.full_precision():
             samples = self.samples_from(rollout)
+        if self.progress.began_by_imitating and self.progress.updates < CRITICS_HEAD_START:
+            samples = samples._replace(advantage=torch.zeros_like(samples.advantage))
         metrics = self.update(samples)
         for now, new in zip(self.normalizer.buffers(), later, strict=True):
             now.copy_(new)

@@ -4,6 +4,7 @@ from typing import Any
 
 import lit_rl
 from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
+from lit_rl.settings.declaration import declared_in
 from lit_rl.support.messages import UserError
 
 NEEDS = {
@@ -40,5 +41,6 @@ def refuse_unserved(algorithm: Any, base: type, needs: set[str], task: str) -> N
 def able_to_serve(base: type, needs: set[str]) -> list[str]:
     """The names of our subclasses of ``base`` that can learn a task with these needs."""
     needs = needs - {"images"} if "one agent" in needs else needs  # make_encoder sees to them
-    models = {name: getattr(lit_rl, name) for name in sorted(SETTINGS_BY_NAME)}
+    online = [name for name, own in SETTINGS_BY_NAME.items() if "dataset" not in declared_in(own)]
+    models = {name: getattr(lit_rl, name) for name in sorted(online)}
     return [name for name, cls in models.items() if issubclass(cls, base) and needs <= cls.serves]

@@ -10,15 +10,18 @@ from lit_rl.storage.checkpoints import KEY, read_checkpoint
 from lit_rl.support.messages import UserError
 
 
-def take_weights(model: LightningModule, path: str) -> dict[str, Any]:
+def read_for_init(path: str) -> dict[str, Any]:
+    try:
+        return read_checkpoint(path)
+    except UserError as error:
+        raise UserError(f"init_from: {error}") from None
+
+
+def take_weights(model: LightningModule, checkpoint: dict[str, Any], path: str) -> dict[str, Any]:
     """Load a checkpoint's weights, and return its header.
 
     Where an argument that ``initializes`` a weight was chosen anew, that keeps its fresh value.
     """
-    try:
-        checkpoint = read_checkpoint(path)
-    except UserError as error:
-        raise UserError(f"init_from: {error}") from None
     weights, fresh = checkpoint["state_dict"], model.state_dict()
     saved, own = (
         {name: list(getattr(value, "shape", ())) for name, value in state.items()}

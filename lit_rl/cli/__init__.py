@@ -13,11 +13,12 @@ from lit_rl.support.messages import UserError, did_you_mean
 
 COMMANDS = {
     **RUN_COMMANDS,
-    "check": "Try an environment, and say what to know before training on it.",
+    "check": "Try an environment or a log, and say what to know before training on it.",
     "sweep": "Train configs over seeds and a grid of overrides.",
     "tune": "Search for better settings within a time, and write them as a config.",
     "report": "Compare the runs under some folders, in one page.",
     "export": "Write a checkpoint's policy as ONNX, or as C.",
+    "estimate": "Compare a checkpoint's policy with what made a log, from that log alone.",
     "play": "Play a turn-based game against a checkpoint's policy, in the terminal.",
 }
 

@@ -24,6 +24,8 @@ from lit_rl.support.messages import UserError, did_you_mean, say
 TRAINER_COUNTS = ("max_steps", "min_steps", "max_epochs", "min_epochs", "log_every_n_steps")
 FOUND_BY_SETTINGS = ("best", "last")
 TEXTS = ("name", "ckpt_path")
+UNNAMED = COMMON | {"dataset": declared_in(SETTINGS_BY_NAME["BC"])["dataset"]}
+"""The arguments whose forms are known before an algorithm is."""
 
 Option = tuple[str, Any]
 """A flag without its dashes, and its text; for ``config``, the mapping that it holds."""
@@ -55,7 +57,7 @@ def resolve(command: str, args: list[str]) -> list[str]:
         if _last(options, "model.image_layout") == "auto":  # which is as the checkpoint has it
             layout = config["model"].get("image_layout", "auto")
             options.append(("config", {"model": {"image_layout": layout}}))
-    if not class_name and _last(options, "model.env"):
+    if not class_name and _names_a_task(options):
         return resolve(command, with_the_choice(args))
     if not class_name:
         _check_top_level([flag.partition(".")[0] for flag, _ in options], {})
@@ -64,16 +66,21 @@ def resolve(command: str, args: list[str]) -> list[str]:
                 "The config names no algorithm. Set model.class_path, or add --model SAC."
             )
         raise UserError(
-            "Say what to run: --model.env ID, --config FILE, --model SAC, or --ckpt_path FILE."
+            "Say what to run: --model.env ID, --model.dataset FILE, --config FILE, --model SAC, "
+            "or --ckpt_path FILE."
         )
     model = described(str(class_name))
     return [f"--model={model.class_path}", *_for_the_parser(options, model)]
 
 
+def _names_a_task(options: list[Option]) -> bool:
+    return any(_last(options, f"model.{key}") for key in ("env", "dataset", "dataset.source"))
+
+
 def with_the_choice(args: list[str]) -> list[str]:
     """Where they name a task and no algorithm, ours goes first, with its settings."""
     options = _split(args)
-    if _last(options, "model.class_path") or not _last(options, "model.env"):
+    if _last(options, "model.class_path") or not _names_a_task(options):
         return args
     _check_top_level([flag.partition(".")[0] for flag, _ in options], {})
     given, _ = _gathered([one for one in options if one[0].split(".")[0] in ("model", "config")])
@@ -144,7 +151,7 @@ def model_settings(
 
 def _gathered(options: list[Option]) -> tuple[dict[str, Any], set[str]]:
     class_path, flagged = _last(options, "model.class_path"), set()
-    arguments = verbatim.ModelArguments(described(class_path).arguments if class_path else COMMON)
+    arguments = verbatim.ModelArguments(described(class_path).arguments if class_path else UNNAMED)
     for flag, value in options:
         section, _, key = flag.partition(".")
         if flag == "config":

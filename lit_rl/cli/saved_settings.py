@@ -40,7 +40,8 @@ class SavedSettings:
 
     def config(self, cls: type) -> dict[str, Any]:
         header, arguments = self.checkpoint[KEY], self.arguments(cls)
-        if arguments.get("env", "") is None and not self.is_given("model.env"):
+        needs_env = arguments.get("env", "") is None and "dataset" not in arguments
+        if needs_env and not self.is_given("model.env"):
             raise UserError(
                 "This run's env was a function, which a checkpoint cannot hold. Give an id with "
                 f"--model.env, or in Python use lit_rl.load({str(self.path)!r}, env=make_env)."

@@ -26,6 +26,7 @@ from lit_rl.experiments.tune.findings import HEADING, best_config, describe
 from lit_rl.experiments.tune.search import Search, Stopped, winner_of
 from lit_rl.experiments.tune.space import parse_space, whole_space
 from lit_rl.experiments.tune.trials import Trials
+from lit_rl.settings.common import HELD_OUT
 from lit_rl.settings.yaml_text import as_line
 from lit_rl.storage.launch import command
 from lit_rl.support.files import write_text
@@ -54,6 +55,9 @@ def run_search(options: Namespace, flags: list[str], args: list[str]) -> None:
     (start,) = checked_variants([request], seed, 1)
     if not start.config["model"]["init_args"].get("eval_episodes"):
         raise UserError("tune compares evaluations, so it needs an algorithm with eval_episodes.")
+    if start.config["model"]["init_args"].get("monitor") == HELD_OUT:
+        say("With no environment, trials are compared by the held-out log-likelihood.")
+        fixed |= {"expectile", "beta"}  # they set the weights in that very figure
     if not (space := whole_space(known, start.config["model"]["init_args"], fixed, given)):
         raise UserError("There is nothing to search. Name an argument with --space KEY=LOW:HIGH.")
     mark = hashlib.sha256(repr((start.config, space, seed)).encode()).hexdigest()[:8]

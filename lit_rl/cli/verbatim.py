@@ -45,6 +45,11 @@ class ModelArguments:
         if is_ours or is_into_a_mapping or _would_change(declared, value):
             self._verbatim.add(name)
         held = self._values.get(name, declared.default if appends or is_into_a_mapping else None)
+        if declared.extension and str in declared.kinds:  # text is its source, beside its columns
+            if isinstance(held, str) and (path or isinstance(value, dict)):
+                held = {"source": held}
+            elif isinstance(held, dict) and isinstance(value, str) and not path:
+                value = {"source": value}
         if declared.extension and not path and isinstance(held, dict) and isinstance(value, dict):
             value = held | value
         self._values[name] = _with(held, path, value, appends, declared.names is Code.WRAPPERS)

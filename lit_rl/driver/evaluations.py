@@ -57,4 +57,6 @@ class Evaluations:
             if changed := [k for k, then in progress.best_settings.items() if now.get(k) != then]:
                 self.say_once(f"{', '.join(changed)} changed, so the best score starts anew.")
                 progress.forget_best()
+        if self.learner.keeps_latest:
+            progress.forget_best()
         progress.offer_best(float(value), self.learner.monitor_mode, self.scorer.settings(scores))

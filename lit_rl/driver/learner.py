@@ -59,6 +59,7 @@ class Learner(Protocol):
     snapshot_every: int
     monitor: str
     monitor_mode: str
+    keeps_latest: bool
     lr_decay: float
 
     def folder_names(self) -> tuple[str, str]:

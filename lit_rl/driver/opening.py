@@ -94,6 +94,8 @@ class Opener:
         saved, now = origin.checkpoint["hyper_parameters"], self._arguments()
         if changed := changed_in_role(role, arguments_of(type(self.learner)), saved, now):
             return f"{', '.join(changed)} changed"
+        if role is Role.TASK and "dataset" in self._play_otherwise:
+            return "dataset no longer holds what it did (check_task)"
         if (name := "env" if role is Role.TASK else "eval_env") in self._play_otherwise:
             return f"{name} no longer plays or pays as it did with the same seed (check_task)"
         return ""

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import gymnasium as gym
@@ -121,7 +121,8 @@ class Task:
             return self._on(opening.keep(self.recipe(), self.wrap(env)))
         if self.action_limit:
             raise UserError("action_limit is for tensor simulators. Here, declare the bounds.")
-        kind = kind_of(env := opening.OnTheHost(env) if self.gives_tensors else env)
+        env = cast(Any, opening.OnTheHost(env)) if self.gives_tensors else env
+        kind = kind_of(env)
         require_seeded_reset(env)
         if kind == "turns" and self.train_wrappers:
             raise UserError("train_wrappers cannot wrap a turn-based game. Use env_wrappers.")

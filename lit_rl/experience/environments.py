@@ -141,6 +141,8 @@ class Environments:
                     raise
                 raise SecondOpeningFailed(self.eval_task, error) from error
         try:
+            if self.spaces.stands_in_for(environment.spaces):
+                environment.spaces = self.spaces
             self._require_fit(self.eval_task, environment.spaces)
             if len(environment.layers.statistics()) < len(self.statistics()):
                 raise UserError(

@@ -1,7 +1,7 @@
 """Choosing an algorithm and its settings from a task's facts, never from its name."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -10,12 +10,15 @@ from gymnasium import spaces
 import lit_rl
 from lit_rl.algorithms.base import MANY_ENVIRONMENTS
 from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
+from lit_rl.algorithms.offline.settings import OfflineSettings
 from lit_rl.envs.diagnose.facts import Facts, privileged_keys
 from lit_rl.envs.diagnose.sides import are_opposed
 from lit_rl.envs.task import Task
+from lit_rl.experience.logs.sources import open_log
 from lit_rl.experience.replay.storage import Layout
 from lit_rl.experience.task_setup import environments_for, with_any_masks
 from lit_rl.settings.declaration import declared_in
+from lit_rl.settings.extensions import Dataset
 from lit_rl.settings.presets import read_preset
 from lit_rl.settings.task import TaskSettings
 from lit_rl.support.messages import UserError, say
@@ -40,6 +43,9 @@ MOST_REPLAY_BYTES = 4 * 10**9
 STEPS_OF_EACH_SIMULATED = 2_500
 WIDE_OBSERVATION, SMALL_BOARD = 32, 256
 
+Changes = list[tuple[str, dict[str, Any]]]
+"""Each reason to depart from a preset, and the arguments that it sets."""
+
 
 class Choice(NamedTuple):
     algorithm: str
@@ -48,27 +54,50 @@ class Choice(NamedTuple):
     reasons: str
 
 
-def auto(env: Any, **overrides: Any) -> Any:
-    """A model with our best settings for this task. ``overrides`` are any of its arguments."""
+def auto(env: Any = None, **overrides: Any) -> Any:
+    """A model with our best settings for this task, or for ``dataset``.
+
+    ``overrides`` are any of its arguments.
+    """
     choice = choose({"env": env, **overrides})
     say(choice.reasons)
     return getattr(lit_rl, choice.algorithm)(env=env, **choice.arguments | overrides)
 
 
 def choose(given: Mapping[str, Any]) -> Choice:
-    """``given`` are the user's arguments, with ``env`` among them."""
-    task = TaskSettings(
-        **{name: given[name] for name in declared_in(TaskSettings) if name in given}
-    )
-    environments = (environments_for if "action_masks" in given else with_any_masks)(task)
+    """``given`` are the user's arguments, with ``env`` or ``dataset`` among them."""
+    task = {name: given[name] for name in declared_in(TaskSettings) if name in given}
+    if given.get("dataset") is not None:
+        return _for_a_log(given)
+    settings = TaskSettings(**task)
+    environments = (environments_for if "action_masks" in given else with_any_masks)(settings)
     facts = cast(Facts, environments.facts)
     traits = _traits(facts, environments.task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
+    return _laid_over(preset, kind, lambda usual: _changes(facts, usual, given), given)
+
+
+def _for_a_log(given: Mapping[str, Any]) -> Choice:
+    try:
+        log = open_log(cast(Dataset, OfflineSettings(dataset=given["dataset"]).dataset))
+    except UserError as error:
+        raise UserError(f"dataset: {error}") from None
+    masks = [("as it has masks", {"action_masks": True})] * log.has_masks
+    preset, kind = ("iql/fast", "rewards") if log.has_rewards else ("bc/fast", "no rewards")
+    return _laid_over(preset, f"a log with {kind}", lambda _: masks, given)
+
+
+def _laid_over(
+    preset: str,
+    kind: str,
+    departures: Callable[[Mapping[str, Any]], Changes],
+    given: Mapping[str, Any],
+) -> Choice:
     algorithm, arguments = read_preset(preset)
     known = declared_in(SETTINGS_BY_NAME[algorithm])
     usual = {name: one.default for name, one in known.items()} | arguments
     reasons = [f"Chose {algorithm} with the preset {preset}, since the task has {kind}"]
-    for why, changes in _changes(facts, usual, given):
+    for why, changes in departures(usual):
         if changes := {
             name: changes[name] for name in changes if name in known and name not in given
         }:
@@ -93,12 +122,9 @@ def _traits(facts: Facts, task: Task, given: Mapping[str, Any]) -> set[str]:
     return traits
 
 
-def _changes(
-    facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]
-) -> list[tuple[str, dict[str, Any]]]:
-    """Each reason to depart from the preset, and the arguments that it sets."""
+def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -> Changes:
     own: Any = facts.spaces
-    found: list[tuple[str, dict[str, Any]]] = []
+    found: Changes = []
     if "masks" in own.needs():
         found.append(("as it offers masks", {"action_masks": True}))
     if keys := privileged_keys(own):

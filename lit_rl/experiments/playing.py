@@ -87,7 +87,7 @@ def _shown(env: Any, observation: Any, allowed: list[int], options: int) -> str:
     if isinstance(observation, dict):
         parts = [part for key, part in observation.items() if key != MASK]
         observation = parts[0] if len(parts) == 1 else parts
-    planes = observation if isinstance(observation, np.ndarray) else np.zeros(0)
+    planes: Any = observation if isinstance(observation, np.ndarray) else np.zeros(0)
     if planes.ndim != 3 or planes.shape[2] != len(MARKS):
         return f"You see: {observation}{moves}"
     cells = np.where(planes[..., 0], MARKS[0], np.where(planes[..., 1], MARKS[1], ".")).astype(

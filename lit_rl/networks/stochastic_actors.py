@@ -21,6 +21,7 @@ from lit_rl.networks.mlp import MLP
 from lit_rl.support.named_arrays import mask_of
 
 LEAST_VARIANCE = 1e-6
+LEAST_LOG_STD = -5.0
 
 
 def orthogonal_mlp(
@@ -85,6 +86,14 @@ class GaussianActor(nn.Module):
         mean = self.net(self.encoder(obs))
         # A copy, so that an old policy's distribution does not follow the weights.
         return Gaussian(mean, self.log_std.clone().expand_as(mean))
+
+
+class FlooredGaussianActor(GaussianActor):
+    """Fitted to actions that never vary, its deviation would otherwise fall without end."""
+
+    def forward(self, obs: Tensor) -> Gaussian:
+        mean = self.net(self.encoder(obs))
+        return Gaussian(mean, self.log_std.clamp(min=LEAST_LOG_STD).expand_as(mean))
 
 
 class StateDependentActor(nn.Module):

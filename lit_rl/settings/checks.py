@@ -15,6 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from lit_rl.settings.arguments import refuse_unknown
 from lit_rl.settings.declaration import Code, Setting, declared_in
 from lit_rl.settings.limits import DEEPEST
+from lit_rl.settings.plain_data import is_data
 from lit_rl.support.messages import UserError, did_you_mean
 
 WORDS = {bool: "true or false", str: "text", dict: "a mapping", Sequence: "a list"}
@@ -24,6 +25,8 @@ def checked(name: str, value: Any, declared: Setting) -> Any:
     """The value in its clean form: an int for ``1e6``, a tuple for a list, text for a path."""
     if declared.extension:
         return _extension(name, value, declared)
+    if declared.may_be_data and is_data(value):
+        return value
     if declared.names is Code.WRAPPERS and not _is_list(value):
         raise UserError(f"{name} must be a list of import paths or classes, not {value!r}.")
     if declared.names:  # it is checked where it is imported
@@ -49,8 +52,8 @@ def _extension(name: str, value: Any, declared: Setting) -> Any:
     value = bool(value) if isinstance(value, np.bool_) else value
     if value is None or value is False or isinstance(value, cls):
         return value
-    if str in declared.kinds and isinstance(value, str | os.PathLike):
-        value = {next(iter(known)): value}  # such as the source of demonstrations
+    if "source" in known and (isinstance(value, str | os.PathLike) or is_data(value)):
+        value = {"source": value}
     if value is not True and not isinstance(value, Mapping):
         raise UserError(f"{name} must be true, false or a mapping of its settings, not {value!r}.")
     refuse_unknown(name, given := {} if value is True else value, known)

@@ -93,6 +93,8 @@ class Setting:
     """Though it changes learning, no update reads it, so a compiled one outlasts a new value."""
     search: Between | tuple[Any, ...] | None = None
     """Where ``tune`` looks for a better value: a range, or some choices."""
+    may_be_data: bool = False
+    """In Python it may hold a table itself, which is never stored."""
     is_users: bool = False
     """A subclass declares it in its own ``__init__``."""
 
@@ -121,6 +123,11 @@ def setting(default: Any, help: str, **facts: Any) -> Any:
 def inherited(default: Any, **facts: Any) -> Any:
     """Give a base's argument another default, and perhaps other ``facts``."""
     return dataclasses.field(default=default, metadata={inherited: facts})
+
+
+def dropped() -> Any:
+    """Take a base's argument away. Code that reads it gets the base's default."""
+    return dataclasses.field(init=False, repr=False, compare=False, metadata={dropped: True})
 
 
 class Settings:
@@ -153,6 +160,9 @@ def declared_in(cls: type) -> dict[str, Setting]:
     own = {}
     for name, annotation in inspect.get_annotations(cls).items():
         field = cls.__dataclass_fields__[name]  # type: ignore[attr-defined]
+        if dropped in field.metadata:
+            del above[name]
+            continue
         if inherited in field.metadata:
             declared = replace(above[name], default=field.default, **field.metadata[inherited])
         else:

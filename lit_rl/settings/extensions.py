@@ -43,21 +43,56 @@ class HER(Settings):
     )
 
 
+Names = Sequence[str] | str | None
+
+
 @settings
-class Demonstrations(Settings):
+class Dataset(Settings):
+    """A log, and for a table the columns of each role. By default those named for the role."""
+
+    source: str = setting(
+        "",
+        "A CSV, Parquet or .npz file, the folder of an off-policy run, or a local Minari dataset's "
+        "id. In Python also a mapping of arrays, or a DataFrame.",
+        may_be_data=True,
+    )
+    observations: Names = setting(None, "The columns that the policy sees.")
+    actions: Names = setting(None, "The columns that it sets.")
+    rewards: str | None = setting(None, "The column of what each row's action earned.")
+    terminations: str | None = setting(
+        None, "The column that is 1 where nothing more could be earned, as after a failure."
+    )
+    truncations: str | None = setting(
+        None, "The column that is 1 where only the record ends, as at a time limit."
+    )
+    episodes: str | None = setting(None, "The column that names each row's episode or machine.")
+    next_observations: Names = setting(None, "Where each action led. By default the next row's.")
+    masks: Names = setting(None, "For action_masks: a column for each action, 1 if it was allowed.")
+    action_kind: Literal["auto", "discrete", "continuous"] = setting(
+        "auto",
+        "Without an environment, auto takes one column of labels, or of up to 16 different whole "
+        "numbers, as discrete.",
+    )
+
+    def check(self) -> None:
+        if isinstance(self.source, str) and not self.source:
+            raise UserError(
+                f"{type(self).__name__.lower()} needs a source: a file, a run's folder, or a "
+                "Minari dataset's id."
+            )
+
+
+@settings
+class Demonstrations(Dataset):
     """Transitions that someone else collected."""
 
-    source: str = setting("", "A local Minari dataset's id, or the folder of an off-policy run.")
     share: float = setting(0.5, "Of each batch, the part that comes from them.", above=0, at_most=1)
 
     def check(self) -> None:
+        super().check()
         if self.share == 1:
             raise UserError(
                 "demonstrations.share must be below 1, or nothing else is learned from."
-            )
-        if not self.source:
-            raise UserError(
-                "demonstrations needs a source: a Minari dataset's id, or a run's folder."
             )
 
 

@@ -202,8 +202,8 @@ class OffPolicySettings(AlgorithmSettings):
     )
     demonstrations: str | Demonstrations | None = setting(
         None,
-        "A Minari dataset's id or an earlier run's folder, from which half of each batch comes; "
-        "or a mapping of source and share.",
+        "A log from which half of each batch comes: a file, an earlier run's folder or a Minari "
+        "dataset's id. Or a mapping of source, share and its columns.",
     )
     normalize_reward: bool = setting(
         False,

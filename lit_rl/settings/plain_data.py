@@ -16,6 +16,20 @@ from lit_rl.support.messages import UserError
 
 STORED_DTYPES = "?efdU" + np.typecodes["AllInteger"]
 PASSED_ON = Setting(None, is_passed_on=True)
+IN_MEMORY = "<data>"
+"""Stands in for a table that was given in Python."""
+
+
+def is_data(value: Any) -> bool:
+    """Whether it is a DataFrame, or a mapping of arrays or of lists of numbers."""
+    if not isinstance(value, Mapping):
+        return hasattr(value, "columns") and hasattr(value, "to_numpy")
+    firsts = (one[:1] if isinstance(one, list) else one for one in value.values())
+    is_array = (
+        getattr(one, "ndim", 0) or (isinstance(one, list) and one and type(one[0]) is not str)
+        for one in firsts
+    )
+    return "source" not in value and any(is_array)
 
 
 def as_plain_data(name: str, value: Any, declared: Setting) -> Any:
@@ -26,6 +40,8 @@ def as_plain_data(name: str, value: Any, declared: Setting) -> Any:
     exactly = declared.is_passed_on
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if str in declared.kinds and declared.extension and is_data(value):
+        return IN_MEMORY
     if declared.names not in (None, Code.ENVIRONMENT):
         if isinstance(value, partial) and not value.args:
             value = {"class_path": value.func, "init_args": value.keywords}

@@ -26,6 +26,8 @@ class Progress:
     best_settings: dict[str, Any] = field(default_factory=dict)
     """Of the evaluation that gave it. A score under others does not compare."""
     monitor: str = ""
+    began_by_imitating: bool = False
+    """Whether its actor was first fitted to a policy from a log, and its critics were not."""
     compiles: bool | None = None
     """What ``compile: null`` came to on a CPU, once that has been decided."""
     eager_because: str = ""

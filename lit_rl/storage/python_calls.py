@@ -13,12 +13,15 @@ import numpy as np
 import torch
 
 from lit_rl.settings.common import NAMING_CLASSES
+from lit_rl.settings.plain_data import IN_MEMORY
 from lit_rl.storage.checkpoints import KEY, read_checkpoint
 from lit_rl.storage.sources import source_of
 from lit_rl.support.imports import FUNCTION, SCRIPTS
 from lit_rl.support.messages import UserError
 
-REGISTER_THEIR_OWN = re.compile(r"(lit_rl|ale_py|pybullet_envs_gymnasium|panda_gym|mini\w+)\.")
+REGISTER_THEIR_OWN = re.compile(
+    r"(lit_rl|ale_py|pybullet_envs_gymnasium|panda_gym|mini\w+|lbforaging|rware)\."
+)
 """The packages that ``envs.suites.registry`` imports by itself for an id."""
 
 
@@ -34,6 +37,7 @@ def out_of_a_commands_reach(model: Mapping[str, Any]) -> list[str]:
             found.append(f"the function for {name}")
         elif env and (_is_the_scripts(env) or _was_registered_by_hand(env)):
             found.append(env)
+    found += [f"the {name}" for name in _holds_data(arguments)]
     return list(dict.fromkeys(found))
 
 
@@ -44,7 +48,14 @@ def _class_paths(value: Any) -> Iterator[str]:
 
 
 def _was_a_function(name: str, arguments: Mapping[str, Any]) -> bool:
+    if name == "env" and "dataset" in arguments:  # which needs none
+        return False
     return bool(arguments.get(name, "") == (None if name == "env" else FUNCTION))
+
+
+def _holds_data(arguments: Mapping[str, Any]) -> list[str]:
+    """The arguments that were tables in memory."""
+    return [name for name in ("dataset", "demonstrations") if IN_MEMORY in str(arguments.get(name))]
 
 
 def _last_name(path: str) -> str:
@@ -66,7 +77,8 @@ def _was_registered_by_hand(env: str) -> bool:
         return False
     if f'"{env}"'.encode() in source_of(gym.envs.__spec__):
         return False
-    return not (isinstance(spec.entry_point, str) and REGISTER_THEIR_OWN.match(spec.entry_point))
+    maker = spec.entry_point or spec.vector_entry_point
+    return not (isinstance(maker, str) and REGISTER_THEIR_OWN.match(maker))
 
 
 def trainer_call(
@@ -83,6 +95,7 @@ def trainer_call(
         for name in ("env", "eval_env")
         if _was_a_function(name, arguments)
     }
+    passed |= {name: name for name in _holds_data(arguments)}
     passed |= {name: code.value(value, name in NAMING_CLASSES) for name, value in overrides.items()}
     is_local = "<" in model["class_path"]
     load = f"{_last_name(model['class_path'])}.load_from_checkpoint" if is_local else "lit_rl.load"

@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import webencodings
@@ -17,6 +17,7 @@ DELIMITERS = ",;\t"
 CHUNK_BYTES = 2**14
 LONGEST_LINE = 2**20
 SNIFFED_CHARACTERS = 80
+TITLE_LINES = 20
 NO_ROW = re.compile(r'sep=.?\s*|[,;"\s]*')
 """Excel's note of its separator, or empty cells."""
 
@@ -24,25 +25,41 @@ NO_ROW = re.compile(r'sep=.?\s*|[,;"\s]*')
 class Table:
     """A file's column names, without their padding, and then its rows' cells as text."""
 
-    def __init__(self, chunks: Iterable[str], torn: re.Pattern[str] | None) -> None:
-        self.line_number = 0
+    def __init__(self, chunks: Iterable[str], encoding: str, torn: re.Pattern[str] | None) -> None:
+        self.encoding, self.line_number = encoding, 0
         self.columns: list[str] = []
         self._lines = self._filled_lines(chunks, torn)
 
-    def read_header(self) -> None:
-        header = next(self._lines, "")
+    def read_header(self, likely_names: Sequence[str]) -> None:
+        """With ``likely_names``, the header is the first line that holds most of them."""
+        numbered = [
+            (line, self.line_number)
+            for line in islice(self._lines, TITLE_LINES if likely_names else 1)
+        ]
+        lines, names = [line for line, _ in numbered], [name.casefold() for name in likely_names]
+        scores = [(sum(n in line.casefold() for n in names), -i) for i, line in enumerate(lines)]
+        place = -max(scores, default=(0, 0))[1]
+        header, self.header_line = numbered[place] if numbered else ("", 0)
         # The tab gives a table of one column a separator too.
         sample, sniffer = header.strip()[:SNIFFED_CHARACTERS] + "\t", csv.Sniffer()
         sniffer.preferred = sorted(DELIMITERS, key=sample.find)  # a later one may be in a name
         self.delimiter = sniffer.sniff(sample, DELIMITERS).delimiter
         self._rows = csv.reader(
-            chain([header], self._lines), delimiter=self.delimiter, skipinitialspace=True
+            chain([header], lines[place + 1 :], self._lines),
+            delimiter=self.delimiter,
+            skipinitialspace=True,
         )
         self.columns = [name.strip() for name in next(self._rows)]
+        self.width = len(self.columns)
+        """With those at the end that have no name."""
         while self.columns and not self.columns[-1]:
             self.columns.pop()
         if len(set(self.columns)) < len(self.columns):
             raise ValueError("two columns have the same name")
+
+    def cells(self) -> Iterator[list[str]]:
+        """Each row's, however many it has."""
+        return self._rows
 
     def __iter__(self) -> Iterator[list[str]]:
         """Each row has a cell for each column."""
@@ -64,19 +81,21 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, torn: re.Pattern[str] | None = None) -> Iterator[Table]:
+def open_table(
+    path: Path, torn: re.Pattern[str] | None = None, likely_names: Sequence[str] = ()
+) -> Iterator[Table]:
     """A ``ValueError`` inside the block becomes a refusal that names the file and the row.
 
     What ``torn`` matches is cut from a last line that has no line end.
     """
     with open(path, "rb") as file:
         # Bytes of another encoding pass through unchanged.
-        chunks, _ = webencodings.iter_decode(
+        chunks, encoding = webencodings.iter_decode(
             iter(partial(file.read, CHUNK_BYTES), b""), "utf-8", errors="surrogateescape"
         )
-        table = Table(chunks, torn)
+        table = Table(chunks, encoding.codec_info.name, torn)
         try:
-            table.read_header()
+            table.read_header(likely_names)
             yield table
         except (ValueError, csv.Error) as error:
             problem = f"{path}, row {table.line_number}: {error}."

@@ -105,5 +105,5 @@ def require_room_on(device: torch.device, transitions: int, bytes_each: int) -> 
     elif (needed := transitions * bytes_each) > (free := torch.cuda.mem_get_info(device)[0]):
         raise UserError(
             f"A replay of {transitions:,} transitions needs {needed / 1e9:,.1f} GB, but the GPU "
-            f"has {free / 1e9:,.1f} GB free. Lower buffer_size to well below {free // bytes_each:,}."
+            f"has {free / 1e9:,.1f} GB free. Lower buffer_size well below {free // bytes_each:,}."
         )

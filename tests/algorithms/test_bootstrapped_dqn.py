@@ -45,6 +45,8 @@ def test_it_finds_the_treasure_without_random_actions(variant):
     [
         {"bonus": True, "prior_scale": 3, "prioritized": True, "n_step": 2, "double_q": True},
         {"bonus": True, "ebu": True, "batch_size": 5, "normalize_obs": True},
+        {"ebu": {"shuffle": 20}, "double_q": True},
+        {"cea": {"every": 8, "num_samples": 4, "model_every": 1, "max_age": 16}},
     ],
 )
 def test_a_resume_is_exact(variant):
@@ -86,6 +88,9 @@ def test_every_option_has_an_effect():
         {"ebu": True},
         {"ebu": {"beta": 1}},
         {"ebu": {"max_length": 2}},
+        {"ebu": {"shuffle": 16}},
+        {"ebu": True, "double_q": True},
+        {"cea": {"every": 8, "model_every": 1, "keep_ratio": 1}},
         {"bonus": {"reward_scale": 0, "next_scale": 0.01}},
         {"bonus": {"reward_scale": 0.01, "next_scale": 0}},
         {"bonus": {**base["bonus"], "normalize_reward": True}},

@@ -4,7 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lit_rl.algorithms.bootstrapped_dqn import ensemble
-from lit_rl.algorithms.bootstrapped_dqn.backward_update import backward_targets
+from lit_rl.algorithms.bootstrapped_dqn.backward_update import (
+    backward_targets,
+    double_backward_targets,
+)
 
 
 def heads(*rows):
@@ -57,6 +60,22 @@ def test_the_doubling_scan_equals_the_step_by_step_pass(length, actions, beta, t
     table, action = torch.randn(2, length, actions), torch.randint(actions, (length,))
     episode = (table, action, torch.randn(length), discount, beta, torch.rand(2, length))
     assert torch.allclose(backward_targets(*episode), step_by_step(*episode), atol=1e-4)
+
+
+@given(st.integers(1, 20), st.integers(1, 3), st.sampled_from([0, 0.5, 1]))
+def test_with_double_q_another_table_that_is_moved_alike_chooses(length, actions, beta):
+    torch.manual_seed(length)
+    valued, choosing = torch.randn(2, 1, length, actions)
+    action, reward, bonus = torch.randint(actions, (length,)), *torch.randn(2, length)
+    episode = action, reward, torch.full((length,), 0.9), beta, bonus[None]
+    found, expected = double_backward_targets(valued, choosing, *episode), [0.0] * length
+    for t in reversed(range(length)):
+        rows, extra = torch.stack([valued[0, t], choosing[0, t]]), bonus[t]
+        if t + 1 < length:
+            extra = extra * (rows[1].argmax() != action[t + 1])
+            rows[:, action[t + 1]] = beta * expected[t + 1] + (1 - beta) * rows[:, action[t + 1]]
+        expected[t] = float(reward[t] + 0.9 * (rows[0, rows[1].argmax()] + extra))
+    assert found[0].tolist() == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_long_episode_takes_few_torch_calls_and_carries_its_last_reward_to_the_start():

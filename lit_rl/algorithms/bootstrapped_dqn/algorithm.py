@@ -17,8 +17,8 @@ from lit_rl.algorithms.bootstrapped_dqn.ensemble import at_actions
 from lit_rl.algorithms.bootstrapped_dqn.optimism import Disagreement
 from lit_rl.algorithms.bootstrapped_dqn.q_heads import QHeads, WithPrior, burn_in_of
 from lit_rl.algorithms.bootstrapped_dqn.settings import BootstrappedDQNSettings
+from lit_rl.algorithms.cea.augmented import Augmented
 from lit_rl.algorithms.module import Metrics
-from lit_rl.algorithms.off_policy import OffPolicy
 from lit_rl.experience.replay.lookback import Lookback
 from lit_rl.experience.replay.n_step import gather
 from lit_rl.experience.replay.sampler import BatchSource
@@ -39,7 +39,7 @@ STEPS_VALUED_AT_ONCE = 128
 EPSILON_FOR_LARGE_IMAGES = 1.5e-4
 
 
-class BootstrappedDQN(OffPolicy):
+class BootstrappedDQN(Augmented):
     """Bootstrapped DQN: Q heads whose disagreement drives exploration, for Discrete actions."""
 
     serves: ClassVar[set[str]] = {"one agent", "vectors", "images", "discrete", "masks"}
@@ -76,6 +76,7 @@ class BootstrappedDQN(OffPolicy):
         shapes = (one.shape for one in self.spaces.observations.pictures.values())
         eps = EPSILON_FOR_LARGE_IMAGES if any(map(is_large_image, shapes)) else 1e-8
         self.add_optimizer("q", self.q, lr=settings.lr, eps=eps)
+        self.add_cea()
 
     def _make_heads(
         self, torso_gradient: float = 1.0, recurrent: Recurrent | None = None
@@ -202,7 +203,9 @@ class BootstrappedDQN(OffPolicy):
         )
 
     def obstacle_to_ranks(self) -> str | None:
-        return "With ebu each rank would update when it holds a whole episode" if self.ebu else None
+        if self.ebu:
+            return "With ebu each rank would update when it holds a whole episode"
+        return super().obstacle_to_ranks()
 
     def extension_names(self) -> list[str]:
         names: list[str] = [self.action_selection] * (self.action_selection != "sample")

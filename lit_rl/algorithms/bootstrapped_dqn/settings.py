@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from lit_rl.algorithms.cea.settings import AugmentedSettings
 from lit_rl.settings.declaration import Between, Role, Settings, inherited, setting, settings
 from lit_rl.settings.extensions import Recurrent
-from lit_rl.settings.learning import OffPolicySettings
 from lit_rl.support.messages import UserError
 
 NOT_WITH_EBU = {
@@ -13,6 +13,7 @@ NOT_WITH_EBU = {
     "prioritized": "it samples whole episodes, not single transitions",
     "her": "a new goal would have to hold for a whole episode",
     "demonstrations": "its batches run through one episode after another",
+    "cea": "an imagined step belongs to no episode",
     "recurrent": "its backward pass values each observation on its own",
 }
 
@@ -57,7 +58,7 @@ class Bonus(Settings):
 
 
 @settings
-class BootstrappedDQNSettings(OffPolicySettings):
+class BootstrappedDQNSettings(AugmentedSettings):
     """Bootstrapped DQN: Q heads whose disagreement drives exploration, for Discrete actions."""
 
     lr: float = setting(2.5e-4, "Learning rate.", above=0, search=Between(1e-4, 5e-3))
@@ -122,6 +123,8 @@ class BootstrappedDQNSettings(OffPolicySettings):
 
     def check(self) -> None:
         super().check()
+        if self.cea and self.recurrent:
+            raise UserError("recurrent needs histories, and cea imagines single steps. Drop one.")
         for name, reason in NOT_WITH_EBU.items():
             if self.ebu and (self.n_step > 1 if name == "n_step" else getattr(self, name)):
                 raise UserError(f"{name} does not combine with ebu: {reason}. Turn one off.")

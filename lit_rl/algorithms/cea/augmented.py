@@ -38,6 +38,8 @@ class Augmented(OffPolicy):
             return
         if "images" in self.spaces.needs():
             raise UserError("cea models changes of vector observations, not images. Leave it off.")
+        if self.spaces.has_mask:
+            raise UserError("cea cannot imagine which actions a state allows. Leave it off.")
         sizes = self.spaces.obs_shape[0], self.action_size, cea.model_hidden_size
         self.transition_model = TransitionVAE(*sizes, cea.condition_on_state)
         self.add_optimizer("transition_model", self.transition_model, lr=cea.model_lr)
@@ -111,7 +113,8 @@ class Augmented(OffPolicy):
 def _require_room_for_augmentation(model: Any, cea: CEA, capacity: int) -> None:
     """For a step of CEA's models, and for its candidates."""
     held = capacity if cea.lifetime else min(capacity, model.learning_starts + cea.every)
-    candidates = min(cea.num_samples, held) * cea.num_actions
+    others = model.action_size - 1 if model.spaces.actions.choices else cea.num_actions
+    candidates = min(cea.num_samples, held) * others
     obs_size, action_size = model.spaces.obs_shape[0], model.action_size
 
     def transitions(rows: int) -> Real:

@@ -22,16 +22,19 @@ class Real(NamedTuple):
     """Single real transitions. The first three are a ``TransitionVAE``'s arguments."""
 
     action: Tensor
+    """One-hot, if it is Discrete."""
     change: Tensor
     obs: Tensor
     reward: Tensor
     terminated: Tensor
 
     @classmethod
-    def at(cls, replay: Replay, positions: np.ndarray) -> "Real":
+    def at(cls, replay: Replay, positions: np.ndarray, action_size: int) -> "Real":
         obs, slots = replay.obs.at(positions), positions % replay.slots
         change = next_observations(replay, positions) - obs
-        parts = replay.action[slots], change, obs, replay.reward[slots], replay.terminated[slots]
+        action = replay.action[slots]
+        action = action if action.ndim > 1 else np.eye(action_size, dtype=np.float32)[action]
+        parts = action, change, obs, replay.reward[slots], replay.terminated[slots]
         return cls._make(map(as_input, parts))
 
     def to(self, device: torch.device) -> "Real":
@@ -59,14 +62,19 @@ def imagine(
     outcomes: OutcomeModel | None = None,
 ) -> dict[str, np.ndarray]:
     """Try other actions from these real transitions, and keep the most plausible outcomes."""
-    action = most_different_actions(
-        as_input(replay.action[positions % replay.slots]),
-        settings.num_actions,
-        variance=settings.kernel_variance,
-        steps=settings.action_steps,
-        lr=settings.action_lr,
-    ).flatten(0, 1)
-    obs = as_input(replay.obs.at(positions)).repeat_interleave(settings.num_actions, 0)
+    taken, size = as_input(replay.action[positions % replay.slots]), model.action_size
+    if taken.ndim == 1:  # Discrete: all the others
+        stored = ((taken[:, None] + torch.arange(1, size)) % size).flatten()
+        action = torch.eye(size)[stored]
+    else:
+        stored = action = most_different_actions(
+            taken,
+            settings.num_actions,
+            variance=settings.kernel_variance,
+            steps=settings.action_steps,
+            lr=settings.action_lr,
+        ).flatten(0, 1)
+    obs = as_input(replay.obs.at(positions)).repeat_interleave(len(action) // max(1, len(taken)), 0)
     device = model.scale.mean.device
     with torch.no_grad():
         change = model.sample(action.to(device), obs.to(device)).cpu()
@@ -77,7 +85,7 @@ def imagine(
             inputs = torch.cat([action, change, obs], -1).to(device)
             reward, terminated, doubt = (part.cpu() for part in outcomes.predict(inputs))
     kept = doubt.argsort(stable=True)[: math.ceil(settings.keep_ratio * len(doubt) - 1e-9)]
-    parts = {"obs": obs, "action": action, "reward": reward, "terminated": terminated}
+    parts = {"obs": obs, "action": stored, "reward": reward, "terminated": terminated}
     return {name: part[kept].numpy() for name, part in {**parts, "next_obs": next_obs}.items()}
 
 

@@ -24,7 +24,7 @@ from lit_rl.support.seeding import generator_for, globals_untouched, seed_global
 
 
 class TransitionModel(LearningModule):
-    """The model of DDPG's cea, pretrained on the replay of earlier runs."""
+    """The model of cea, pretrained on the replay of earlier runs."""
 
     step_unit, monitor, monitor_mode = "epochs", "cea/held_out_loss", "min"
     eval_every = log_every = 1
@@ -42,8 +42,14 @@ class TransitionModel(LearningModule):
         if not self.runs and self.saved_spaces is None:
             raise UserError("Name the runs to learn from: --model.runs '[RUN, ...]'.")
         self.spaces = self.saved_spaces or SavedReplay(self.runs[0]).spaces
-        if not {"one agent", "vectors", "bounded"} <= self.spaces.needs():
-            raise UserError("runs: a transition model needs vector observations and Box actions.")
+        if not self.spaces.needs() <= {
+            "one agent",
+            "vectors",
+            "bounded",
+            "discrete",
+            "critic_only",
+        }:
+            raise UserError("runs: a transition model needs one agent, vectors, and no masks.")
         sizes = self.spaces.obs_shape[0], self.spaces.actions.size
         self.network = TransitionVAE(*sizes, settings.hidden_size, settings.condition_on_state)
         self.add_optimizer("network", self.network, lr=settings.lr)
@@ -81,7 +87,7 @@ class TransitionModel(LearningModule):
         return SavedReplay(self.runs[-1]).env_name, self.launch.name or type(self).__name__
 
     def how_to_use(self, best: Path) -> str:
-        return f"Use it as DDPG's cea.model_path: {best}"
+        return f"Use it as cea.model_path: {best}"
 
 
 @dataclass

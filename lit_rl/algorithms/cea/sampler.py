@@ -117,13 +117,15 @@ class AugmentedSampler(Sampler):
         neighbour = np.where(
             drawn > replay.first, drawn - 1, np.minimum(drawn + 1, replay.count - 1)
         )
-        return Real.at(replay, np.where(is_held_out(drawn), neighbour, drawn))
+        return Real.at(
+            replay, np.where(is_held_out(drawn), neighbour, drawn), self.model.action_size
+        )
 
     def held_out_batch(self) -> Real:
         """The newest of the real transitions that the model is never trained on."""
         oldest = max(self.replay.first, self.replay.count - HELD_OUT_SCORED * HELD_OUT_ONE_IN)
         positions = np.arange(oldest, self.replay.count)
-        return Real.at(self.replay, positions[is_held_out(positions)])
+        return Real.at(self.replay, positions[is_held_out(positions)], self.model.action_size)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -25,7 +25,10 @@ class CEA(Settings):
         128, "Real transitions expanded each time.", at_most=100_000, is_size=True
     )
     num_actions: int = setting(
-        3, "New actions tried from each of them.", at_most=1_024, is_size=True
+        3,
+        "New Box actions tried from each of them. Of Discrete ones, all the others are.",
+        at_most=1_024,
+        is_size=True,
     )
     keep_ratio: float = setting(
         0.2, "Share of the candidates that is kept: the most plausible ones.", above=0, at_most=1
@@ -90,7 +93,7 @@ class AugmentedSettings(OffPolicySettings):
 
 @settings
 class TransitionModelSettings(OptimizerSettings):
-    """The model of DDPG's cea, pretrained on the replay of earlier runs."""
+    """The model of cea, pretrained on the replay of earlier runs."""
 
     runs: Sequence[str] | str = setting(
         (), "Folders of off-policy runs on one environment, whose replays it learns from."

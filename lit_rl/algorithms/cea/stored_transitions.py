@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from lit_rl.algorithms.cea.imagination import Real, is_held_out
-from lit_rl.envs.adapters.environment import Spaces
 from lit_rl.experience.saved_replay import SavedReplay
 from lit_rl.experience.stream import Experience, Round
 from lit_rl.storage.progress import Progress
@@ -17,7 +16,7 @@ from lit_rl.support.messages import UserError
 from lit_rl.support.seeding import generator_for, seed_globals
 
 
-def read_transitions(runs: Sequence[str], spaces: Spaces, held_out: bool) -> list[Tensor]:
+def read_transitions(runs: Sequence[str], spaces: Any, held_out: bool) -> list[Tensor]:
     """Actions, changes and states: those that are learned from, or those that are not."""
     parts = []
     for run in runs:
@@ -25,7 +24,9 @@ def read_transitions(runs: Sequence[str], spaces: Spaces, held_out: bool) -> lis
         if saved.spaces.to_data() != spaces.to_data():
             raise UserError(f"runs: {run} has other spaces than {runs[0]}. Leave it out.")
         replay = saved.load()
-        parts.append(Real.at(replay, np.arange(replay.first, replay.count))[:3])
+        parts.append(
+            Real.at(replay, np.arange(replay.first, replay.count), spaces.actions.size)[:3]
+        )
     action, change, obs = map(torch.cat, zip(*parts, strict=True))
     kept_apart = torch.from_numpy(is_held_out(np.arange(len(action))))
     if not kept_apart.any():

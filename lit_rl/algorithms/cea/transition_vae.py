@@ -17,7 +17,7 @@ class TransitionVAE(nn.Module):
         self, obs_size: int, action_size: int, hidden_size: int, condition_on_state: bool = False
     ) -> None:
         super().__init__()
-        self.latent_size = obs_size
+        self.latent_size, self.action_size = obs_size, action_size
         self.scale = RunningNormalizer((obs_size,))
         self.obs_scale = RunningNormalizer((obs_size,)) if condition_on_state else None
         given = action_size + obs_size * condition_on_state

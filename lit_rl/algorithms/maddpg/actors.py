@@ -78,6 +78,7 @@ class RelationalActor(nn.Module):
         encoder_size: int,
         message_size: int,
         critics_see_memory: bool = True,
+        edge_cost: float = 0.0,
         activation: MakeActivation = Activation,
     ) -> None:
         super().__init__()
@@ -87,6 +88,7 @@ class RelationalActor(nn.Module):
         self.register_buffer("senders", others.view(agents, agents - 1).float(), persistent=False)
         self.register_buffer("kinds", torch.eye(max(kinds) + 1)[list(kinds)], persistent=False)
         self.width, inputs = width, obs_size + max(kinds) + 1
+        self.edge_cost = edge_cost
         self.state_size = 2 * len(others) * width
         self.summary_size = agents * width * critics_see_memory
 
@@ -135,6 +137,12 @@ class RelationalActor(nn.Module):
         chosen = self.edge_logits(self._hidden(state)).argmax(-1).bool()
         senders = self.senders.round().long().expand_as(chosen)
         return chosen.new_zeros(*chosen.shape[:2], len(self.senders)).scatter(2, senders, chosen)
+
+    def edge_probability(self, state: Tensor, present: Tensor) -> Tensor:
+        """Its mean over the pairs in play, at the step that led to this state."""
+        chance = in_float32(self.edge_logits, self._hidden(state)).softmax(-1)[..., 1:]
+        in_play = present.unsqueeze(2) * of_senders(present, self.senders.round().long())
+        return (chance * in_play).sum() / in_play.sum().clamp(min=1)
 
     def summary(self, state: Tensor) -> Tensor:
         """What each agent remembers: its pairs' mean LSTM output, [batch, agent * width]."""

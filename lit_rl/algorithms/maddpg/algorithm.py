@@ -133,7 +133,7 @@ class MADDPG(OffPolicy):
         self.optimize("critic", critic_loss)
 
         # Agent i's critic gets i's fresh action and the others' stored ones.
-        outputs, _ = self.actor(self._seen(obs), acting, state, True)
+        outputs, after = self.actor(self._seen(obs), acting, state, True)
         agents = len(mask)
         own = torch.eye(agents, dtype=torch.bool, device=obs.device).view(agents, 1, agents, 1)
         fresh = self.to_actions(outputs, True, mask=mask_of(batch.obs))
@@ -141,11 +141,15 @@ class MADDPG(OffPolicy):
         value = self.critics(situation.expand(agents, -1, -1), joint.flatten(2))
         penalty = self.output_penalty * (outputs * acting).square().mean(-1).T
         actor_loss = (penalty - mask * value).sum(0).mean()
+        metrics = {"loss/critic": critic_loss, "td_error": td_error * mask}
+        if isinstance(self.actor, RelationalActor) and self.actor.edge_cost:
+            metrics["maddpg/edge_probability"] = chance = self.actor.edge_probability(after, acting)
+            actor_loss = actor_loss + self.actor.edge_cost * chance
         self.optimize("actor", actor_loss)
 
         self.target_actor.follow(self.tau)
         self.target_critics.follow(self.tau)
-        return {"loss/critic": critic_loss, "loss/actor": actor_loss, "td_error": td_error * mask}
+        return metrics | {"loss/actor": actor_loss}
 
     def extension_names(self) -> list[str]:
         return super().extension_names() + ["relational"] * bool(self.relational)

@@ -25,6 +25,11 @@ class Relational(Settings):
         "Give the critics a summary of the LSTM's state. The actor learns to remember only with "
         "it, but where the observations tell all it slows learning.",
     )
+    edge_cost: float = setting(
+        0.0,
+        "Weight of the mean probability of an edge in the actor's loss, so that an edge stays "
+        "only where its message pays.",
+    )
 
 
 @settings

@@ -89,6 +89,13 @@ class MAPPO(PPO):
             )
         return turned_on(asked)
 
+    @property
+    def keeps_latest(self) -> bool:  # type: ignore[override]
+        """Against random play a gambler outscores a sound player, so that score picks nothing."""
+        return (
+            self.pool is not None and self.monitor == "eval/return" and not self._settings.baseline
+        )
+
     def _episode_metrics(self) -> list[str]:
         return super()._episode_metrics() + GAME_METRICS * bool(self.eval_episodes)
 

@@ -27,6 +27,10 @@ from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
 from lit_rl.support.messages import UserError
 
+CRITICS_HEAD_START, ANCHORED = 1_000, 20_000
+"""In updates, for an actor that starts as a copy of a policy from a log."""
+IMITATED_STD, IMITATED_ALPHA = 0.3, 0.01
+
 
 class SAC(OffPolicy):
     """Soft Actor-Critic: a stochastic actor and two critics, for Box actions."""
@@ -34,6 +38,7 @@ class SAC(OffPolicy):
     serves: ClassVar[set[str]] = OffPolicy.serves | {"critic_only"}
     builds_on_encoders = True
     _settings: SACSettings
+    anchor: Tensor
 
     @takes(SACSettings)
     def __init__(self, **arguments: Any) -> None:
@@ -68,6 +73,7 @@ class SAC(OffPolicy):
         )
         self.target_critics = Target(self.critics)
         self.alpha = self._make_temperature(settings)
+        self.register_buffer("anchor", torch.zeros(()), persistent=False)
         self.add_optimizer("critic", self.critics, lr=settings.critic_lr)
         self.add_optimizer("actor", self.actor, self.alpha, lr=settings.actor_lr)
 
@@ -98,10 +104,31 @@ class SAC(OffPolicy):
         self.critics(obs, action)
 
     def update_options(self) -> dict[str, Any]:
-        is_due = (self.progress.updates + 1) % self.policy_delay == 0
-        return {} if is_due else {"actor_too": False}
+        updates, imitated = self.progress.updates, self.progress.began_by_imitating
+        if (updates + 1) % self.policy_delay or (imitated and updates < CRITICS_HEAD_START):
+            return {"actor_too": False}
+        return {"actor_too": True, "anchored": True} if imitated and updates < ANCHORED else {}
 
-    def update(self, batch: Transitions, actor_too: bool = True) -> Metrics:
+    def begin_round(self, steps_before: int) -> dict[str, float]:
+        if self.progress.began_by_imitating:
+            self.anchor.fill_(max(0.0, 1 - self.progress.updates / ANCHORED) ** 2)
+        return {}
+
+    def imitation_loss(self, obs: Any, action: Tensor) -> Tensor:
+        rescale_trunks(self.actor)
+        mean, log_std = self.actor(obs)
+        # Before the tanh, whose gradient would vanish for an action on a bound.
+        error = mean - action.clamp(-0.995, 0.995).atanh()
+        loss: Tensor = error.abs().mean() + 0.1 * (log_std - math.log(IMITATED_STD)).square().mean()
+        return loss
+
+    def after_imitating(self) -> None:
+        """A large entropy bonus would soon undo it."""
+        rescale_trunks(self.actor)
+        if isinstance(self.alpha, LearnedTemperature):
+            self.alpha.log_value.data.clamp_(max=math.log(IMITATED_ALPHA))
+
+    def update(self, batch: Transitions, actor_too: bool = True, anchored: bool = False) -> Metrics:
         alpha = self.alpha()
         with torch.no_grad():
             reward = batch.reward
@@ -123,6 +150,9 @@ class SAC(OffPolicy):
             action, log_prob = self.actor.sample(batch.obs)
             value = self.critics.expected(batch.obs, action).min(0).values
             actor_loss = (alpha * log_prob - value).mean()
+            if anchored:  # to what it has been doing, until the critics know better (TD3+BC)
+                strength = self.anchor * value.detach().abs().mean()
+                actor_loss = actor_loss + strength * (action - batch.action).square().mean()
             entropy = -log_prob.detach().mean()
             # The two losses share no parameter, so one backward pass serves both.
             self._descend("actor", self.actor, actor_loss + self.alpha.loss(entropy))

@@ -7,13 +7,14 @@ from lightning import Trainer
 from tqdm import tqdm
 
 from lit_rl.driver.learner import Learner
+from lit_rl.settings.common import HELD_OUT
 from lit_rl.storage.folder import RunFolder
 from lit_rl.storage.launch import command_for
 from lit_rl.support.machine import emulates_bfloat16
 from lit_rl.support.messages import say
 
 WHAT_TO_TRY = (
-    "Try more total_steps, or look for better settings with tune. If random play is never "
+    "Try more {}, or look for better settings with tune. If random play is never "
     "rewarded, give rewards on the way to the goal, or demonstrations."
 )
 
@@ -46,6 +47,11 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
         lines.append(f"Evaluation return: {score:.5g} at the end")
     if progress.best_eval_return is not None:
         lines[-1] += f", {progress.best_eval_return:.5g} at the best (step {progress.best_at:,})"
+    if score is None and (held_out := progress.evaluation.get(HELD_OUT)) is not None:
+        lines.append(
+            f"With no environment there is no return. On held-out episodes, the log's actions have "
+            f"a mean log-likelihood of {held_out:.4g}."
+        )
     lines += _against_references(learner)
     lines += [f"Run folder: {folder.path}"] if folder else []
     is_untrained = progress.best_at == 0 and progress.steps > 0 and learner.step_unit == "steps"
@@ -65,14 +71,17 @@ def _against_references(learner: Learner) -> list[str]:
     lines = [f"On the same episodes, random play scores {random:.5g}"]
     lines[0] += "" if rule is None else f", and your baseline {rule:.5g}"
     best = progress.best_eval_return if learner.monitor == "eval/return" else None
+    budget = f"total_{learner.step_unit}"
     if progress.steps > 0 and not progress.updates:
         lines.append("It ended before its first update. Raise total_steps.")
     elif progress.best_at == 0 and progress.steps > 0:
-        lines.append(f"Training never beat the untrained policy in best.ckpt. {WHAT_TO_TRY}")
+        lines.append(
+            f"Training never beat the untrained policy in best.ckpt. {WHAT_TO_TRY.format(budget)}"
+        )
     elif best is not None and best <= random:
-        lines.append(f"This run did not beat random play. {WHAT_TO_TRY}")
+        lines.append(f"This run did not beat random play. {WHAT_TO_TRY.format(budget)}")
     elif best is not None and rule is not None and best <= rule:
-        lines.append("This run did not beat your baseline. Try more total_steps, or tune.")
+        lines.append(f"This run did not beat your baseline. Try more {budget}, or tune.")
     return lines
 
 

@@ -64,7 +64,12 @@ class AgentTuple(gym.Wrapper[Any, Any, Any, Any]):
         )
         observations, rewards, *flags, info = self.env.step(actions)
         ended = (self._named(np.broadcast_to(flag, len(actions)).tolist()) for flag in flags)
-        return self._named(observations), self._named(np.ravel(rewards)), *ended, self._infos(info)
+        return (
+            self._named(observations),
+            self._named(np.asarray(rewards).ravel()),
+            *ended,
+            self._infos(info),
+        )
 
 
 def _any_of(space: gym.Space[Any]) -> Any:

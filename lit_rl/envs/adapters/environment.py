@@ -51,6 +51,10 @@ class Spaces(ABC):
         """Whether ``data`` is of these spaces. A Discrete's integer type makes no difference."""
         return bool(_without_index_types(self.to_data()) == _without_index_types(data))
 
+    def stands_in_for(self, other: "Spaces") -> bool:
+        """Whether a model with these spaces can act, in its own units, where those are declared."""
+        return False
+
     @abstractmethod
     def needs(self) -> set[str]:
         """What an algorithm must serve to learn here. See ``Algorithm.serves``."""

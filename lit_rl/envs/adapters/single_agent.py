@@ -61,6 +61,11 @@ class AgentSpaces(Spaces):
         if in_effect := self._view_in_effect():
             self._data["view"] = in_effect
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether an observation of float32 is its own encoding."""
+        return bool(self._plain)
+
     def _view_in_effect(self) -> dict[str, Any]:
         """Only what makes a difference, so that equal inputs give equal data."""
         data = {"masks": self.has_mask, "info_shapes": self.view.info_shapes}

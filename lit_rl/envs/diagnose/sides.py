@@ -24,19 +24,23 @@ def are_opposed(task: Task) -> bool | None:
             return False
         to_sides = np.eye(2)[sides] / np.bincount(sides)
         start, obs = environment.layers.state(), environment.reset(0)
-        totals, paid, returns = np.zeros((environment.size or 1, 2)), np.zeros((0, 2)), []
+        totals, paid, returns = np.zeros((environment.size or 1, 2)), np.zeros((0, 2)), list[Any]()
         for time in range(MOST_STEPS_OF_A_BATCH if environment.size else MOST_STEPS):
             step = environment.step(environment.random_action(generator, obs))
             reward = np.atleast_2d(on_host(step.score)) @ to_sides
             totals, done = totals + reward, np.atleast_1d(on_host(step.done))
             paid, returns = np.vstack([paid, reward[reward.all(1)]]), [*returns, *totals[done]]
             totals[done], obs = 0, getattr(environment, "obs", step.obs)
-            if len(paid) >= ENOUGH_PAID_STEPS and np.allclose(*np.abs(paid).T, rtol=0.5):
+            if _are_alike(np.abs(paid)):
                 break  # each is paid as much as the other, so the signs tell
             if not environment.size and step.done:
                 obs = environment.reset(time + 1)
         environment.layers.go_back(start)
     return _verdict(paid, np.reshape(returns, (-1, 2)))
+
+
+def _are_alike(paid: np.ndarray) -> bool:
+    return len(paid) >= ENOUGH_PAID_STEPS and np.allclose(paid[:, 0], paid[:, 1], rtol=0.5)
 
 
 def _verdict(paid: np.ndarray, returns: np.ndarray) -> bool | None:
@@ -46,4 +50,4 @@ def _verdict(paid: np.ndarray, returns: np.ndarray) -> bool | None:
     if len(returns) >= ENOUGH_EPISODES and returns.std(0).all():
         correlation = np.corrcoef(returns.T)[0, 1]
         return bool(correlation < 0) if abs(correlation) > CLEAR_CORRELATION else None
-    return False if len(paid) >= ENOUGH_PAID_STEPS and np.allclose(*paid.T, rtol=0.5) else None
+    return False if _are_alike(paid) else None

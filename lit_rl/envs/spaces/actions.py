@@ -83,7 +83,9 @@ class DiscreteActions:
         return cast(action + self._start, self.space.dtype)
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
-        return actions.reshape(-1).astype(np.int64) - int(self.space.start)
+        """-1 for what is no whole number."""
+        whole = (flat := actions.reshape(-1)).astype(np.int64)
+        return np.where(whole == flat, whole - self._start, -1)
 
     def random(self, generator: np.random.Generator, count: int, mask: Any = None) -> np.ndarray:
         if mask is None:

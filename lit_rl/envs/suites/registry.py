@@ -24,6 +24,12 @@ TEAM_PACKAGES = {"Foraging-": "lbforaging", "rware-": "rware"}
 gym.register("lit_rl/DeepSea-v0", "lit_rl.envs.examples.deep_sea:DeepSea")
 gym.register("lit_rl/Battery-v0", "lit_rl.envs.examples.battery:Battery", max_episode_steps=336)
 gym.register("lit_rl/Quadrotor-v0", vector_entry_point="lit_rl.envs.examples.quadrotor:Quadrotors")
+gym.register(
+    "lit_rl/Stockroom-v0", "lit_rl.envs.examples.stockroom:Stockroom", max_episode_steps=182
+)
+gym.register(
+    "lit_rl/Navigation-v0", "lit_rl.envs.examples.navigation:Navigation", max_episode_steps=50
+)
 gym.register("lit_rl/Packing-v0", "lit_rl.envs.examples.packing:Packing")
 gym.register(
     "lit_rl/CartPolePositions-v0",

@@ -88,10 +88,21 @@ def _what_is_left_out(policy: WholePolicy) -> Iterator[str]:
             f"Its inputs are the observations after env_wrappers ({', '.join(paths)}), which are "
             "not in the file. Its actions are for the wrapped environment."
         )
-    elif arguments.get("env") is None:
+    elif legend := getattr(policy.model.spaces, "legend", None):
+        yield from _columns_of(legend)
+    elif arguments.get("env") is None and "dataset" not in arguments:
         yield "Its inputs are the observations after any wrappers that the env function applies."
     elif getattr(policy.model.spaces, "frame_stack", 1) > 1:
         yield "Its inputs are stacks of preprocessed frames. The preprocessing is not in the file."
+
+
+def _columns_of(legend: Any) -> Iterator[str]:
+    for role, names in (("Inputs", legend.observations), ("Outputs", legend.actions)):
+        if numbers := [name for name in names if name not in legend.labels]:
+            yield f"{role} in the log's own units, in this order: {', '.join(map(repr, numbers))}."
+    for name, labels in legend.labels.items():
+        numbered = ", ".join(f"{number} for {label!r}" for number, label in enumerate(labels))
+        yield f"{name!r} is a number: {numbered}."
 
 
 def _describe(policy: WholePolicy, export: Export) -> Iterator[str]:

@@ -61,6 +61,12 @@ def cautions(comparison: Comparison) -> Iterator[str]:
         yield "The budgets differ, so final scores compare unequal amounts of experience."
     if ("env_wrappers",) in differing:
         yield "env_wrappers differ. Scores compare only if the wrappers leave the task as it is."
+    if any(run.metric == common.HELD_OUT for variant in variants for run in variant.runs):
+        yield (
+            "These runs had no environment, so the score is not a return. It is how likely the "
+            "policy finds the log's held-out actions, which IQL weights by their advantages. "
+            "estimate judges what a policy would earn."
+        )
     if any(run.env_is_function for variant in variants for run in variant.runs):
         yield (
             "The environment was a Python function, which is known here only by the name of the "

@@ -19,6 +19,7 @@ from lit_rl.experiments.report.settings import (
     task_settings,
 )
 from lit_rl.experiments.sweep.marks import MARK, has_completed
+from lit_rl.settings.common import HELD_OUT, budget_name
 from lit_rl.settings.stored_forms import unmarked
 from lit_rl.storage import FORMAT_VERSION
 from lit_rl.storage.bounded import read_stored
@@ -163,10 +164,11 @@ def _read_config(run: FoundRun, config: Any) -> dict[str, Any]:
     settings |= limit_settings(trainer) if run.is_swept else {}
     run.task, run.metric = task_settings(arguments), str(arguments.get("monitor", RETURN))
     # A config cannot hold a function, but the run's folder was made under that function's name.
-    run.env_is_function = arguments["env"] is None
+    run.env_is_function = arguments["env"] is None and "dataset" not in arguments
     run.env = str(arguments["env"] or run.path.resolve().parent.parent.name)
     run.class_path, run.settings = class_path, settings
-    return {name: int(arguments.get(name) or 0) for name in ("total_steps", "total_episodes")}
+    names = {"total_steps": budget_name(arguments), "total_episodes": "total_episodes"}
+    return {key: int(arguments.get(name) or 0) for key, name in names.items()}
 
 
 def _add_trainer_from_summary(run: FoundRun, config: Any, summary: Any) -> None:
@@ -208,7 +210,8 @@ def _evaluations(path: Path, metric: str) -> list[tuple[float, float, float]]:
     rows, latest = [], None
     for row in read_rows(path, [metric, RETURN, "time/seconds"]):
         step, latest = float(row["step"]), row.get(metric) or latest
-        if row.get(RETURN) and latest and row["time/seconds"]:  # a torn last row has no time
+        is_evaluation = row.get(HELD_OUT if metric == HELD_OUT else RETURN)
+        if is_evaluation and latest and row["time/seconds"]:  # a torn last row has no time
             rows.append((step, float(row["time/seconds"]), float(latest)))
     return rows
 

@@ -77,7 +77,14 @@ def default_settings(class_path: str) -> Settings:
 def task_settings(arguments: dict[str, Any]) -> dict[str, str]:
     """What makes two environments of one id different tasks."""
     limit = arguments.get("max_episode_steps")
+    log = arguments.get("dataset")
+    log = (
+        {k: v for k, v in log.items() if v and v != "auto"}
+        if isinstance(log, dict)
+        else {"source": log}
+    )
     given = {
+        **({"dataset": log if len(log) > 1 else log["source"]} if log.get("source") else {}),
         **(arguments.get("env_kwargs") or {}),
         **({"max_episode_steps": limit} if limit else {}),
         **{

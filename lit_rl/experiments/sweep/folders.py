@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from lit_rl.experiments.sweep.marks import MARK, budget_of, has_completed, read_mark, write_mark
 from lit_rl.experiments.sweep.plan import Variant
-from lit_rl.settings.common import BUDGETS
+from lit_rl.settings.common import budget_name
 from lit_rl.storage.bounded import read_stored
 from lit_rl.storage.endings import was_stopped_by_callback
 from lit_rl.storage.folder import RunFolder
@@ -153,7 +153,8 @@ def _create(variant: Variant, seed: int) -> Path:
 
 
 def total_steps(config: dict[str, Any]) -> int:
-    return int(config["model"]["init_args"].get("total_steps", 0))
+    arguments = config["model"]["init_args"]
+    return int(arguments.get(budget_name(arguments), 0))
 
 
 def _seeded(variant: Variant, seed: int) -> dict[str, Any]:
@@ -163,7 +164,7 @@ def _seeded(variant: Variant, seed: int) -> dict[str, Any]:
 def _has_room(variant: Variant, saved: dict[str, Any]) -> bool:
     """Whether the variant's budgets are as large as those of a stored run."""
     now, before = budget_of(variant.config), budget_of(saved)
-    return all((now[name] or math.inf) >= (before[name] or math.inf) for name in BUDGETS)
+    return all((now[name] or math.inf) >= (before[name] or math.inf) for name in now)
 
 
 def _settings_of(variant: Variant) -> Hashable:

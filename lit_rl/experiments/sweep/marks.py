@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lit_rl.settings.common import BUDGETS
+from lit_rl.settings.common import budget_name
 from lit_rl.storage.bounded import read_stored
 from lit_rl.support.files import write_text
 from lit_rl.support.messages import UserError
@@ -16,7 +16,8 @@ Budget = dict[str, int | None]
 
 
 def budget_of(config: dict[str, Any]) -> Budget:
-    return {name: config["model"]["init_args"].get(name) for name in BUDGETS}
+    arguments = config["model"]["init_args"]
+    return {name: arguments.get(name) for name in (budget_name(arguments), "total_episodes")}
 
 
 def has_completed(path: Path, config: dict[str, Any]) -> bool:

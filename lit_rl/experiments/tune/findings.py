@@ -9,6 +9,7 @@ import optuna
 
 from lit_rl.experiments.sweep.plan import Variant
 from lit_rl.experiments.tune.search import Finalist, winner_of
+from lit_rl.settings.common import budget_name
 from lit_rl.settings.yaml_text import as_document, as_line
 
 HEADING = "# Written by lit_rl's tune."
@@ -47,7 +48,7 @@ def describe(finalists: list[Finalist], study: optuna.Study) -> Iterator[str]:
 def best_config(start: Variant, winner: Finalist, steps: int) -> str:
     """With the arguments that differ from their defaults."""
     model: dict[str, Any] = start.config["model"]
-    arguments = model["init_args"] | winner.values | {"total_steps": steps}
+    arguments = model["init_args"] | winner.values | {budget_name(model["init_args"]): steps}
     changed = {
         k: v for k, v in arguments.items() if k not in start.defaults or start.defaults[k] != v
     }

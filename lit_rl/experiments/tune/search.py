@@ -15,6 +15,7 @@ from lit_rl.experiments.sweep.folders import LOG, Run
 from lit_rl.experiments.sweep.run import Job, Outcome, State
 from lit_rl.experiments.tune.space import Space, starting_point, suggested
 from lit_rl.experiments.tune.trials import TrialRun, Trials
+from lit_rl.settings.common import budget_name
 from lit_rl.support.messages import UserError, say
 
 POLL_SECONDS = 0.2
@@ -80,7 +81,7 @@ class Search:
     @property
     def steps(self) -> int:
         """Of each trial."""
-        return int(self._noted.get("steps", self.start["total_steps"]))
+        return int(self._noted.get("steps", self.start[budget_name(self.start)]))
 
     def run(self, seconds: float, most_trials: float) -> list[Finalist]:
         """Returns the starting point and then the best trials, each scored on fresh seeds."""
@@ -152,7 +153,7 @@ class Search:
             "number", number := trial.user_attrs.get("number", len(self._numbers()))
         )
         trial.set_user_attr("values", values)
-        is_cut = number == 0 and self.steps != self.start["total_steps"]
+        is_cut = number == 0 and self.steps != self.start[budget_name(self.start)]
         run = self.trials.run(f"trial_{number}{'_short' * is_cut}", values, self.seed, self.steps)
         self._underway.append(Underway(run, self._start(run), trial))
 

@@ -11,6 +11,7 @@ from typing import Any
 from lit_rl.experiments.sweep.folders import Run
 from lit_rl.experiments.sweep.marks import write_mark
 from lit_rl.experiments.sweep.plan import Variant
+from lit_rl.settings.common import budget_name
 from lit_rl.storage.bounded import read_stored
 from lit_rl.storage.folder import RunFolder
 from lit_rl.storage.metrics import read_rows
@@ -63,8 +64,9 @@ class Trials:
     """``fit``'s, with these values laid over the start's."""
 
     def run(self, name: str, values: Mapping[str, Any], seed: int, steps: int) -> TrialRun:
-        values = {**values, "total_steps": steps, "eval_every": max(1, steps // EVALUATIONS)}
         model = self.start.config["model"]
+        values = {**values, budget_name(model["init_args"]): steps}
+        values["eval_every"] = max(1, steps // EVALUATIONS)
         config = self.start.config | {"model": model | {"init_args": model["init_args"] | values}}
         variant = replace(self.start, args=self.arguments_for(values), config=config)
         if not (path := self.folder / name / f"version_{seed}").exists():

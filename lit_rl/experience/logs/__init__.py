@@ -1,0 +1,1 @@
+"""Logged experience: tables, arrays, Minari datasets and earlier runs."""
