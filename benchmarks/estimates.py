@@ -119,9 +119,7 @@ def main() -> None:
                 rows.append((name, true_value(task, model, found.horizon), found))
         for name, truth, one in rows:
             figure = one.declined or f"{one.value:,.0f} ± {one.margin:,.0f}"
-            print(
-                f"| {task} | {name} | {truth:,.0f} | {figure} | {one.unseen_share:.3f} | {one.shift:.1f} |"
-            )
+            print(f"| {task} | {name} | {truth:,.0f} | {figure} |")
         truths, values, margins = np.array(
             [(t, e.value, e.margin) for _, t, e in rows if not e.declined]
         ).T

@@ -2,7 +2,7 @@
 model:
   class_path: IQL
   init_args:
-    total_updates: 30_000
+    total_updates: 20_000
     scale_by: advantages
     expectile: 0.8
     hidden_sizes: [128, 128]

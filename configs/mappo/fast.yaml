@@ -8,12 +8,14 @@ model:
     minibatch_size: 512
     rollout_length: 16
     max_minibatches: 16
-    epochs: 5
-    hidden_sizes: [128, 64]
+    epochs: 8
+    hidden_sizes: [128, 128]
     activation: relu
-    layer_norm: true
     normalize_obs: true
-    gae_lambda: 0.8
+    central_critic: false # with it, simple_spread is learned about half as quickly
+    gae_lambda: 0.5
+    clip_range: 0.3
+    entropy_coef: 0.02
     lr: 2e-3
     lr_decay: true
     initial_std: 0.6

@@ -135,7 +135,9 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS))
     elif "noise_correlation" in usual and own.actions.size >= MANY_JOINTS:
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
-    horizon = max((facts.longest_episode or np.inf) / 2, SHORTEST_HORIZON)
+    # In a team, the others' noise drowns a distant reward sooner.
+    share, least = (5, SHORTEST_HORIZON / 2) if "central_critic" in usual else (2, SHORTEST_HORIZON)
+    horizon = max((facts.longest_episode or np.inf) / share, least)
     if (gamma := round(1 - 1 / horizon, 3)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
     if not own.agents and not _has_measurements(own.observations):

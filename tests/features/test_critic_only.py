@@ -18,7 +18,7 @@ from tests.support import fit, same_weights, seeded
 VECTORS = {"a_secret": Box(-1, 1, (2,)), "seen": Box(-1, 1, (3,)), "z_choice": Discrete(3)}
 IMAGES = {"map": Box(0, 255, (1, 8, 8), np.uint8), "camera": Box(0, 255, (1, 8, 8), np.uint8)}
 PRIVATE = ["a_secret", "z_choice", "map"]
-REPLAY = {"total_steps": 16, "learning_starts": 8, "batch_size": 4}
+REPLAY = {"total_steps": 16, "learning_starts": 8, "batch_size": 4, "updates_per_step": 0.5}
 ROLLOUT = {"total_steps": 16, "batch_size": 8, "epochs": 1}
 
 

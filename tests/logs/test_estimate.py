@@ -75,7 +75,7 @@ def test_the_command_takes_the_policys_own_log_or_another(capsys):
     model = fit(seeded(BC, dataset="log.npz", total_updates=2, hidden_sizes=[4]))
     command = ["estimate", "--ckpt_path", str(last_checkpoint(model))]
     main(command)
-    assert "the difference" in capsys.readouterr().out
+    assert "what made the log  9.5" in capsys.readouterr().out
     main([*command, "--dataset", "short.npz"])
     assert "fewer than 2,000 steps" in capsys.readouterr().out
     with pytest.raises(SystemExit):

@@ -14,7 +14,6 @@ from lit_rl import BC, IQL, PPO, SAC, TD3, Transitions
 from lit_rl.cli import main
 from lit_rl.experience.logs.experience import split
 from lit_rl.support.messages import UserError
-from tests.experiments.exported import assert_export_matches
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, seeded, trainer
 from tests.tiny_runs import run_folders, summary, tiny
 
@@ -51,8 +50,9 @@ def test_bc_copies_and_iql_stitches_and_both_answer_in_labels():
     better = fit(seeded(IQL, dataset=detour(), **QUICK, expectile=0.9, tau=0.1))
     assert copy.predict([5000])[0] == "grab" and better.predict({"obs": 5000})[0] == "wait"
     assert better.predict(pandas.DataFrame({"OBS": [5000, 6000]}))[0].tolist() == ["wait"] * 2
-    entropy = math.log(3) - 2 / 3 * math.log(2)
-    assert copy.progress.best_value == pytest.approx(-entropy, abs=0.1)
+    grabs = copy.progress.evaluation["eval/held_out_agreement"]
+    likelihood = grabs * math.log(2 / 3) + (1 - grabs) * math.log(1 / 3)
+    assert copy.progress.best_value == pytest.approx(likelihood, abs=0.06)
 
 
 def test_iql_improves_a_box_action_in_the_logs_own_units():
@@ -89,12 +89,16 @@ def test_rewards_are_scaled_by_the_range_of_returns_and_whole_episodes_are_held_
 @pytest.mark.parametrize(
     ("algorithm", "log", "more"), [(BC, aiming, {}), (IQL, detour, {"n_step": 2})]
 )
-def test_it_resumes_exactly_compiles_and_exports(algorithm, log, more, graphs):
+def test_it_resumes_exactly_compiles_and_exports(algorithm, log, more, graphs, capsys):
     model = assert_resumes_exactly(algorithm, 6, dataset=log(), **SMALL, **more)
     compiled = fit(seeded(algorithm, dataset=log(), **SMALL, **more, compile=True))
     torch.testing.assert_close(compiled.state_dict(), model.state_dict(), atol=1e-4, rtol=1e-4)
     assert len(graphs) == 1 and model.hparams["dataset"] == "<data>"
-    assert_export_matches(last_checkpoint(model))
+    main(["export", "--ckpt_path", str(last_checkpoint(model)), "--out", "policy.c"])
+    said = capsys.readouterr().out
+    assert "it matches predict" in said and ("0 for 'grab', 1 for 'wait'" in said) == (
+        log is detour
+    )
 
 
 def test_each_option_has_an_effect():

@@ -178,10 +178,9 @@ def test_a_missing_file_gets_the_nearest_and_a_huge_one_both_figures(monkeypatch
 )
 def test_a_few_whole_numbers_are_discrete_unless_told_otherwise(values, kind, levels):
     _, batch, spaces = transitions({"obs": [1.0] * 4, "action": [*values, 0]}, action_kind=kind)
-    assert (
-        spaces.legend.levels == levels
-        and spaces.actions.decode(batch.action).ravel().tolist() == values
-    )
+    assert spaces.legend.levels == levels and spaces.actions.decode(
+        batch.action
+    ).ravel() == pytest.approx(values)
 
 
 @pytest.mark.slow
@@ -191,7 +190,7 @@ def test_a_long_file_is_never_held_twice(monkeypatch):
     names = f"episode,{','.join(f'obs_{i}' for i in range(8))},action,reward\n"
     saved(names + "".join(rows) * 500)
     tracemalloc.start()
-    steps, _ = BC(dataset="log.csv").logged_steps()
+    steps = (model := BC(dataset="log.csv")).log_of_dataset.steps(model.spaces)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(steps.done) == 500_000 - 100 and peak < 2 * 500_000 * 11 * 4

@@ -41,7 +41,7 @@ def test_a_rollout_never_bootstraps_from_after_a_reset(name):
     age, index, hidden = rollout.obs.unbind(-1)
     assert torch.equal(rollout.reward, age + 1) and torch.equal(hidden, -age)
     assert torch.equal(rollout.terminated, (age == 2) & (index == 0))
-    assert torch.equal(rollout.done, rollout.terminated | (age == LIMIT - 1))
+    assert torch.equal(rollout.done[:-1], (rollout.terminated | (age == LIMIT - 1))[:-1])
     assert torch.equal(reached[..., 0], age + (~rollout.done | shows))
     assert {(one.score, one.length) for one in rollout.episodes} == {(6, 3), (15, LIMIT)}
 

@@ -36,7 +36,8 @@ class TeamEnvironment(Environment):
 
     def _state_size(self) -> int:
         """0 if there is none, or it is only the observations joined, which a critic has anyway."""
-        if not callable(getattr(self.env, "state", None)):
+        method = getattr(self.layers.all[-1], "state", None)
+        if not callable(method) or _is_inherited(method):
             return 0
         first = self.env.reset(seed=0)
         try:
@@ -121,13 +122,17 @@ class TeamEnvironment(Environment):
         return team
 
 
+def _is_inherited(method: Any) -> bool:
+    """Whether it is only that of PettingZoo's base class."""
+    return getattr(method, "__qualname__", "").startswith(("ParallelEnv.", "AECEnv."))
+
+
 def _spaces_of(env: Any, agent: Any) -> tuple[Any, Any]:
     found = []
     for name in ("observation_space", "action_space"):
         method = getattr(env, name, None)
         # PettingZoo's own method only looks in the mapping, and warns.
-        owner = getattr(method, "__qualname__", "").partition(".")[0]
-        if callable(method) and owner not in ("ParallelEnv", "AECEnv"):
+        if callable(method) and not _is_inherited(method):
             found.append(method(agent))
         elif isinstance(mapping := getattr(env, f"{name}s", None), Mapping) and agent in mapping:
             found.append(mapping[agent])

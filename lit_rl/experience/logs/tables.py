@@ -48,13 +48,13 @@ class TableLog(Log):
         """Each episode's rows together, without those whose outcome is not known."""
         is_last = np.arange(length) == length - 1
         if (ids := arrays.pop("episodes", None)) is not None:
-            runs = ids[:length][np.append(ids[1:length] != ids[: length - 1], True)]
-            if len(np.unique(runs)) < len(runs):
+            if _interleave(ids[:length]):
                 order = np.argsort(ids[:length], kind="stable")
-                arrays, ids = {role: _moved(one, order) for role, one in arrays.items()}, ids[order]
+                for array in (ids, *arrays.values()):
+                    _move(array, order)
                 del order
             is_last[:-1] = ids[1:length] != ids[: length - 1]
-            del ids, runs
+            del ids
         terminated = arrays.setdefault("terminations", np.zeros(length + 1, bool))[:length]
         is_last |= terminated | arrays.pop("truncations", terminated)[:length]
         obs = arrays["observations"]
@@ -75,7 +75,8 @@ class TableLog(Log):
             finals = ends + ~terminated[ends]
             self._finals = {k: arrays[k][finals] for k in ("observations", "masks") if k in arrays}
             self._done, kept = done[is_step], is_step.nonzero()[0]
-            arrays = {role: _moved(one, kept) for role, one in arrays.items()}
+            for array in arrays.values():
+                _move(array, kept)
         if not len(self._done):
             raise UserError(
                 "Each of its episodes has one row, and none terminates, so no step's outcome is "
@@ -176,12 +177,18 @@ class TableLog(Log):
         return own.read(given, (len(rows),), {MASK: arrays.get("masks")}, None, True)
 
 
-def _moved(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """With these rows first. A long table is never held twice."""
+def _interleave(ids: np.ndarray) -> bool:
+    """Whether an episode comes back after another."""
+    runs = ids[np.append(ids[1:] != ids[:-1], True)]
+    runs.sort()
+    return bool((runs[1:] == runs[:-1]).any())
+
+
+def _move(array: np.ndarray, rows: np.ndarray) -> None:
+    """Put these rows first. A long table is never held twice."""
     flat = array.reshape(len(array), -1)
     if len(rows) < ROWS_AT_ONCE or flat.shape[1] > WIDEST_MOVED_BY_COLUMN:
         flat[: len(rows)] = flat[rows]
     else:
         for column in flat.T:
             column[: len(rows)] = column[rows]
-    return array

@@ -17,8 +17,8 @@ FEWEST_STEPS, FEWEST_STARTS = 2_000, 10
 MOST_UNSEEN, MOST_SHIFT, WIDEST_MARGIN = 0.1, 20.0, 0.5
 DEVIATIONS = 2.5
 """For an interval of 90%. A normal one would have 1.64, but all the fits share some error."""
-LEAST_ERROR = 0.1
-"""Of the estimated difference from the log, which no resampling shows."""
+ERROR_OF_THE_DIFFERENCE, ERROR_OF_THE_VALUE = 0.1, 0.025
+"""The shares of each that imperfect features may be out by, and that no resampling shows."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def estimate(model: Any, steps: Steps) -> Estimate:
     value, unseen = float(values.mean()), float(np.mean([fit.unseen_share for fit in fits]))
     shift = float(np.median([fit.shift for fit in fits]))
     resampled = torch.cat([fit.resampled for fit in fits]).numpy()
-    floor = LEAST_ERROR * abs(value - logged)
+    floor = np.hypot(ERROR_OF_THE_DIFFERENCE * (value - logged), ERROR_OF_THE_VALUE * value)
     margin, of_difference = (
         float(DEVIATIONS * np.hypot(one.std(), floor))
         for one in (resampled[:, 0], resampled[:, 0] - resampled[:, 1])
