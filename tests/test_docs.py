@@ -1,17 +1,21 @@
 """The manual's examples run, on smaller budgets, and its links lead somewhere."""
 
+import io
 import re
 import shlex
 import sys
 from pathlib import Path
 
 import gymnasium
+import numpy as np
+import onnxruntime
 import pytest
 from lightning import Trainer, seed_everything
 from lightning.pytorch.callbacks import LambdaCallback
 
 import lit_rl
 from lit_rl.cli import main
+from lit_rl.envs.examples.rule_logs import write_log
 from tests.experiments.exported import assert_export_matches
 from tests.support import same_weights
 from tests.tiny_runs import final_model, resume, run_folders, summary
@@ -20,6 +24,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
 SHORT = "--trainer.accelerator cpu --model.eval_every 0 --model.eval_episodes 1"
 SHORT += " --model.hidden_sizes [32]"
+TINY_ROLLOUT = ["--model.batch_size=64", "--model.compile=false"]
 
 
 def blocks(page, language):
@@ -35,12 +40,13 @@ def commands(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/getting-started.md", "docs/from-sb3.md", "docs/maddpg.md"]
+    "page",
+    ["README.md", *(f"docs/{n}.md" for n in ("getting-started", "from-sb3", "maddpg", "teams"))],
 )
 def test_a_python_example_runs(page):
     (example,) = blocks(page, "python")
     exec(example.replace("20_000", "1_010, eval_every=0, eval_episodes=1"), names := {})
-    assert isinstance(names["model"], lit_rl.OffPolicy)
+    assert isinstance(names["model"], lit_rl.OffPolicy | lit_rl.OnPolicy)
     assert ("Trainer" in example) == bool(run_folders())
 
 
@@ -123,6 +129,44 @@ def test_the_five_jobs_run_and_the_curriculum_climbs_and_resumes_exactly(reacher
     assert same_weights(stopped, straight) and min(reach[0]) > 0.2
     exec("".join(others).replace("n_trials=10", "n_trials=2"), names)
     assert len(names["study"].trials) == 2 and len(run_folders()) == 7
+
+
+@pytest.mark.slow
+def test_a_log_becomes_an_exported_policy_that_is_estimated_to_be_better(capsys):
+    write_log("battery", Path("battery.csv"))
+    Path("battery.yaml").write_text(*blocks("docs/logs.md", "yaml"))
+    check, fit, estimate, export = commands("docs/logs.md")
+    main(check)
+    main([*fit, "--model.total_updates=2500", "--seed_everything=0", "--trainer.accelerator=cpu"])
+    main(estimate)
+    assert "The policy is better than what made the log" in capsys.readouterr().out
+    main(export)
+    exec(*blocks("docs/logs.md", "python"), names := {})
+    row = {"observation": np.array([[20, 35, 3]], np.float32)}
+    (exported,) = onnxruntime.InferenceSession("battery.onnx").run(None, row)
+    assert exported[0] == pytest.approx(names["power"], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_simulator_learns_to_fly_and_its_export_needs_only_the_policys_group():
+    check, fit, export = commands("docs/simulators.md")
+    small = ["--model.env_kwargs={num_envs: 256}"]
+    main([*check, *small])
+    main([*fit, *small, "--model.total_steps=200000", "--seed_everything=0"])
+    assert summary(run_folders()[0])["eval_return"] > 100
+    main(export)
+    inputs = onnxruntime.InferenceSession("fly.onnx").get_inputs()
+    assert [(one.name, one.shape[1]) for one in inputs] == [("observation.policy", 11)]
+
+
+@pytest.mark.slow
+def test_a_team_trains_and_exports_one_agent_and_a_game_trains_and_is_played(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{move}\n" for move in range(9))))
+    for fit, use in map(commands, ("docs/teams.md", "docs/games.md")):
+        main([*fit, *SHORT.split(), "--model.total_steps=64", "--model.num_envs=2", *TINY_ROLLOUT])
+        main(use)
+    assert Path("forager.onnx").exists()
+    assert re.search(r"You (win|lose)\.|A draw\.", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES)

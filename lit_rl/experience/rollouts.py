@@ -85,7 +85,7 @@ class RolloutExperience(Experience):
     def __post_init__(self) -> None:
         self.collector = self.explorer.collector
         self._acted_with: dict[str, Tensor] = {}
-        self._device = self.collector.envs.device or torch.device("cpu")
+        self._data_device = self.collector.envs.device or torch.device("cpu")
 
     @property
     def steps_per_round(self) -> int:
@@ -101,7 +101,7 @@ class RolloutExperience(Experience):
     def begin(self) -> None:
         self.collector.begin()
         size = len(self.collector.memory)
-        self.running_return = torch.zeros(size, *self.reward_shape, device=self._device)
+        self.running_return = torch.zeros(size, *self.reward_shape, device=self._data_device)
 
     def next_round(self) -> Round:
         began, acted_with = time.perf_counter(), self._acted_with if self.collector.ahead else {}
@@ -144,7 +144,7 @@ class RolloutExperience(Experience):
         most = rows_per_piece(each(lambda rows: rows[None], self.collector.obs))
         if self.collector.envs.device is not None:  # a step is large, and costs no message
             most = self.explorer.noise_lasts
-        picks_at_once = self._device.type == "cpu"  # elsewhere it would wait for the device
+        picks_at_once = self._data_device.type == "cpu"  # elsewhere it would wait for the device
         whole: Any = None
         finals: list[Any] = []
         ended: list[list[Episode]] = []
@@ -175,7 +175,7 @@ class RolloutExperience(Experience):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.running_return = state["running_return"].to(self._device)
+        self.running_return = state["running_return"].to(self._data_device)
         self._acted_with = state["acted_with"]
         self.restart(self.collector.load_state_dict(state["collector"]))
         self.rollout_size.load_state_dict(state["pace"])

@@ -74,7 +74,10 @@ class Checkup:
         seen = each(lambda kind, shape: f"{kind} {list(shape)}", spaces.obs_dtype, spaces.obs_shape)
         yield "The networks see", str(seen).replace("'", "")
         yield "and give", _outputs(spaces)
-        if not (able := able_to_serve(Algorithm, needs := spaces.needs())):
+        needs = spaces.needs()
+        if self.environments.task.simulator and "unbounded" in needs:  # action_limit sets some
+            needs = needs - {"unbounded"} | {"bounded"}
+        if not (able := able_to_serve(Algorithm, needs)):
             kinds = ", ".join(sorted(NEEDS[need][0] for need in needs))
             raise UserError(f"No algorithm here learns a task with {kinds}.")
         yield "Algorithms", ", ".join(able)
@@ -84,8 +87,8 @@ class Checkup:
         yield "Steps per second", f"{played.steps / played.seconds:,.0f}, at random"
         yield "Observations", _range(played.observations, spaces.obs_dtype == np.float32)
         yield "Rewards", _range(played.rewards, False)
-        yield "Episodes", _episodes(played, collector.envs.num_envs)
         limit = self.environments.facts and self.environments.facts.longest_episode
+        yield "Episodes", _episodes(played, collector.envs.num_envs, bool(limit))
         yield "Time limit", f"{limit:,} steps" if limit else "none is declared"
         yield "Independent", self._independence()
         seed_globals(generator_for(1))  # as they would stand in another process
@@ -166,9 +169,10 @@ def _range(span: tuple[float, float], is_input: bool) -> str:
     return f"from {span[0]:.4g} to {span[1]:.4g}{advice}"
 
 
-def _episodes(played: Played, num_envs: int) -> str:
+def _episodes(played: Played, num_envs: int, has_limit: bool) -> str:
     if not played.episodes:
-        return f"none ended in {played.steps // num_envs:,} steps. Set max_episode_steps"
+        advice = "" if has_limit else ". Set max_episode_steps"
+        return f"none ended in {played.steps // num_envs:,} steps{advice}"
     scores, lengths, _ = zip(*played.episodes, strict=True)
     return (
         f"{len(lengths)} ended, {played.terminations} by termination, after {min(lengths):,} to "

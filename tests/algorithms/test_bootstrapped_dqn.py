@@ -5,6 +5,7 @@ import torch
 from lightning import Callback
 
 from lit_rl import SAC, BootstrappedDQN
+from lit_rl.algorithms.bootstrapped_dqn.backward_sampler import BackwardSampler
 from lit_rl.experience.replay.storage import Layout, Replay
 from lit_rl.experience.replay.transitions import TimeStep, Transitions
 from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded
@@ -170,6 +171,20 @@ def test_backward_targets_of_a_two_step_episode(terminated, bonus, expected):
         replay.add(TimeStep(obs, action, np.array([reward]), last & terminated, last, obs + 1))
     targets = with_tables(ebu=True, bonus=bonus).episode_targets(replay, np.arange(2))
     assert targets.tolist() == expected
+
+
+@pytest.mark.parametrize("shuffle", [0, 12])
+def test_shuffled_backward_targets_stay_with_their_steps(shuffle):
+    replay = Replay(Layout((1,), np.float32, (), np.int64), 20)
+    for state in range(12):
+        obs, last = np.array([[state]], np.float32), np.array([state == 11])
+        replay.add(TimeStep(obs, np.array([0]), np.zeros(1), last, last, obs + 1))
+    options = {"batch_size": 6, "max_length": 99, "shuffle": shuffle}
+    options["targets_for"] = lambda _, positions: 10 * torch.tensor(positions)[None]
+    batches = list(BackwardSampler(replay, np.random.default_rng(0), **options).batches(2))
+    states = torch.cat([batch.obs[:, 0] for batch in batches]).tolist()
+    assert torch.cat([batch[2][0] for batch in batches]).tolist() == [10 * one for one in states]
+    assert sorted(states) == [*range(12)] and (states == [*range(11, -1, -1)]) == (not shuffle)
 
 
 def test_the_loss_is_huber_summed_over_heads():

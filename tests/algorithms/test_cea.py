@@ -21,10 +21,13 @@ from lit_rl.algorithms.cea.sampler import AugmentedSampler
 from lit_rl.algorithms.cea.settings import CEA
 from lit_rl.algorithms.cea.transition_vae import TransitionVAE
 from lit_rl.cli import main
+from lit_rl.envs.examples import navigation
 from lit_rl.experience.replay.priorities import Proportional, Uniform
 from lit_rl.experience.replay.storage import Layout, Replay
 from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.experience.saved_replay import SavedReplay
 from lit_rl.settings.extensions import Prioritized
+from lit_rl.settings.presets import read_preset
 from tests.algorithms.linear_system import TINY
 from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights, seeded
 
@@ -73,6 +76,19 @@ def test_the_models_loss_sums_reconstruction_and_kl_over_dimensions():
         head.bias.data = torch.tensor(bias)
     # In each dimension, (1 - 4)^2 = 9 and KL(N(2, 1) || N(0, 1)) = 2.
     assert model.loss(torch.zeros(5, 1), torch.full((5, 3), 4.0)).item() == pytest.approx(3 * 11)
+
+
+def test_with_discrete_actions_all_the_others_are_imagined_and_lead_where_they_would():
+    _, arguments = read_preset("bootstrapped_dqn/grid-cea")
+    arguments |= {"total_steps": 1000, "learning_starts": 400, "eval_every": 0, "compile": False}
+    arguments |= {"hidden_sizes": [4], "batch_size": 4, "updates_per_step": 0.5}
+    model = fit(seeded(lit_rl.BootstrappedDQN, **arguments))
+    replay = SavedReplay(model.run_dir).load(None)
+    settings, position = CEA(keep_ratio=1), np.abs(replay.obs.at(np.arange(999))).max(1).argmin()
+    imagined = imagine(replay, np.array([position]), model.transition_model, settings)
+    assert sorted([*imagined["action"], replay.action[position]]) == [0, 1, 2, 3]
+    moved = (imagined["next_obs"] - imagined["obs"]) / navigation.STRIDE
+    assert moved == pytest.approx(navigation.MOVES[imagined["action"]], abs=0.4)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The relational actor's edges, in the pictures of an evaluation."""
+"""The relational actor's edges: which stay, and their pictures in an evaluation."""
 
 import numpy as np
 import pytest
@@ -8,9 +8,11 @@ from mpe2 import simple_spread_v4
 from lit_rl import MADDPG
 from lit_rl.algorithms.maddpg.actors import RelationalActor
 from lit_rl.algorithms.maddpg.drawing import COLOUR, with_edges
+from lit_rl.envs.examples import whispers
 from lit_rl.evaluation.video import VideoFile
+from lit_rl.settings.presets import read_preset
 from tests.families import FAMILIES
-from tests.support import seeded, trainer
+from tests.support import fit, seeded, trainer
 
 ONE_EDGE = np.array([[0, 0, 1], [0, 0, 0], [0, 0, 0]], bool)  # to agent 0, from agent 2
 
@@ -28,6 +30,20 @@ def test_the_edges_are_those_that_the_step_used():
     edges, others = actor.edges(state), ~torch.eye(3, dtype=torch.bool)
     assert torch.equal(edges[:, others], logits.argmax(-1).flatten(1) == 1)
     assert edges[:, others].any() and not edges[:, ~others].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cost", [0.0, 0.1])
+def test_a_cost_leaves_only_the_edge_whose_message_matters(cost):
+    _, arguments = read_preset("maddpg/whispers")
+    arguments["relational"]["edge_cost"] = cost
+    model = fit(seeded(MADDPG, **arguments | {"total_steps": 8_000, "eval_every": 0}))
+    env = whispers.parallel_env()
+    states = [model.predict(env.reset(seed=seed)[0])[1] for seed in range(50)]
+    states = torch.as_tensor(np.stack(states)).flatten(1)[:, : model.actor.state_size]
+    used = model.actor.edges(states).float().mean(0)
+    assert model.progress.evaluation["eval/return"] > -0.3 and used[0, 1] > 0.9
+    assert (used.sum() - used[0, 1] < 0.1) == bool(cost)
 
 
 def test_an_arrow_joins_two_particles_and_points_at_the_receiver():

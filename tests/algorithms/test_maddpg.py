@@ -249,7 +249,7 @@ def test_it_trains_in_mixed_precision():
     [
         (MADDPG, "mpe2.simple_spread_v3", "Did you mean mpe2.simple_spread_v4"),
         (MADDPG, "pettingzoo.mpe.simple_spread_v3", "Did you mean mpe2.simple_spread_v4"),
-        (MADDPG, simple_spread_v4.env, "Use its parallel_env"),
+        (MADDPG, simple_spread_v4.env, "can: MAPPO.*use its parallel_env"),
         (MADDPG, "Pendulum-v1", "a single agent. Algorithms that can: DDPG"),
         (SAC, "mpe2.simple_spread_v4", "several agents. Algorithms that can: MADDPG"),
     ],

@@ -154,7 +154,7 @@ def of_the_peer(**_):
     ("env", "cause"),
     [
         (WithoutSpaces, r"action_space\(agent\)"),
-        (turn_based, "turn-based"),
+        (turn_based, "agents that take turns"),
         (of_the_peer, "Stable-Baselines3's DummyVecEnv"),
         (lambda **_: NoSubclass(), "must subclass gymnasium.Env"),
         (lambda **_: NoActions(), "has no action_space"),

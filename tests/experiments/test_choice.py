@@ -39,11 +39,11 @@ def with_spaces(**given):
         (Line, "SAC", {"her": True}),
         (lambda: Line(discrete=True), "BootstrappedDQN", {"her": True}),
         (lambda: gym.make_vec("CartPole-v1", 4), "BootstrappedDQN", {"num_envs": 4}),
-        (Rivals, "MADDPG", {}),
+        (Rivals, "MAPPO", {}),
     ],
 )
 def test_each_kind_of_task_gets_an_algorithm_that_trains_on_it(env, algorithm, arguments, capsys):
-    short = SHORT | ({} if algorithm == "PPO" else {"learning_starts": 32})
+    short = SHORT | ({} if algorithm.endswith("PPO") else {"learning_starts": 32})
     if "num_envs" in arguments:
         del short["max_episode_steps"]
     model = fit(lit_rl.auto(env, **short))
@@ -55,6 +55,19 @@ def test_each_kind_of_task_gets_an_algorithm_that_trains_on_it(env, algorithm, a
 @pytest.mark.parametrize(("limit", "gamma"), [(5, 0.9), (50, 0.96), (1000, 0.985)])
 def test_the_discount_looks_no_further_than_half_an_episode(limit, gamma):
     assert choose({"env": DRIFT, "max_episode_steps": limit}).arguments["gamma"] == gamma
+
+
+@pytest.mark.parametrize(
+    ("joints", "seconds", "expected"),
+    [(5, 0.01, (3, 0.9, 0.05)), (6, 0.01, (1, 0.5, 0.02)), (6, 0.008, (5, 0.5, 0.05))],
+)
+def test_a_robot_with_many_joints_or_brief_steps_gets_less_lasting_noise(joints, seconds, expected):
+    def robot():
+        (env := AnySpaces(actions=spaces.Box(-1, 1, (joints,)))).dt = seconds
+        return env
+
+    arguments = choose({"env": robot}).arguments
+    assert (arguments["n_step"], arguments["noise_correlation"], arguments["tau"]) == expected
 
 
 def test_a_replay_of_pictures_is_kept_within_four_gigabytes():

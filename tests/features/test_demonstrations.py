@@ -8,6 +8,7 @@ from minari.data_collector import EpisodeBuffer
 
 from lit_rl import SAC, BootstrappedDQN
 from lit_rl.experience.demonstrations import read_demonstrations
+from lit_rl.settings.extensions import Dataset
 from lit_rl.support.messages import UserError
 from tests.own_envs import Counter, model_on
 from tests.support import fit, seeded
@@ -39,7 +40,7 @@ def shown(monkeypatch, tmp_path):
 
 def test_actions_are_clipped_and_counted_and_rewards_are_clipped_as_the_tasks_are(shown, capsys):
     name = shown(Counter(), actions=np.float32([[-9], [0.5], [1.5]]))
-    replay = read_demonstrations(name, model_on(SAC).spaces, clips_rewards=True)
+    replay = read_demonstrations(Dataset(source=name), model_on(SAC).spaces, clips_rewards=True)
     assert replay.action[3:6, 0].tolist() == [-1, 0.5, 1]
     assert replay.reward[:3].tolist() == [1, 0, -0.5]
     assert "2 demonstrated actions lay outside the bounds" in capsys.readouterr().out

@@ -13,6 +13,7 @@ from lit_rl.experience.demonstrations import read_demonstrations
 from lit_rl.experience.replay.n_step import gather
 from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.networks.memory import LSTM
+from lit_rl.settings.extensions import Dataset
 from tests.feature_envs import Line, Lock
 from tests.own_envs import Counter
 from tests.support import fit, logged, seeded
@@ -177,7 +178,9 @@ def test_demonstrations_are_in_the_networks_units_and_a_share_of_each_batch(reco
     model = seeded(
         SAC, env="Lock-v0", demonstrations={"source": shown, "share": 0.25}, **NEVER_LEARNS
     )
-    whole, short = (read_demonstrations(name, model.spaces) for name in (shown, cut))
+    whole, short = (
+        read_demonstrations(Dataset(source=name), model.spaces) for name in (shown, cut)
+    )
     assert whole.action[:2, 0] == pytest.approx([0.6, -0.6])
     assert whole.terminated.sum() == short.done.sum() == 3 and not short.terminated.any()
 

@@ -56,8 +56,9 @@ def trained_modules(model):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_trained_module_calls_its_hooks_as_it_learns(name):
     model, seen = make(name), {"before": set(), "after": set(), "backward": set()}
-    learns_by_loss = {"transition_model"}  # it has no forward
-    modules = {key: one for key, one in trained_modules(model).items() if key not in learns_by_loss}
+    # The first has no forward, and that of the others only acts.
+    uncalled = {"transition_model", "team", "team.squads.0", "team.squads.1"}
+    modules = {key: one for key, one in trained_modules(model).items() if key not in uncalled}
     for key, module in modules.items():
 
         def note(kind, key=key):

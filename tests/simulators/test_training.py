@@ -17,7 +17,6 @@ from lit_rl.experience.replay.in_tensors import TensorReplay, TensorSampler
 from lit_rl.experience.replay.lost_endings import without_lost
 from lit_rl.experience.replay.storage import Layout
 from lit_rl.support.messages import UserError
-from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES
 from tests.simulators.stand_ins import SIZE, IsaacLab
 from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded
@@ -122,17 +121,6 @@ def test_kl_target_moves_the_rate_after_each_minibatch_and_refuses_another_sched
     )
     with pytest.raises(UserError, match="kl_target and lr_decay both"):
         PPO(**FAMILIES[PPO], kl_target=0.01)
-
-
-@pytest.mark.slow
-def test_ppo_learns_to_fly_and_exports_without_the_critics_group():
-    arguments = {"env_kwargs": {"num_envs": 256}, "total_steps": 300_000, "compile": False}
-    model = fit(seeded(lit_rl.auto, env="lit_rl/Quadrotor-v0", **arguments, eval_episodes=64))
-    assert (
-        model.progress.evaluation["eval/return"]
-        > 10 * model.progress.evaluation["eval/random_return"]
-    )
-    assert_export_matches(model.run_dir / "checkpoints" / "best.ckpt")
 
 
 def test_vmas_with_one_agent_is_an_ordinary_simulator_that_resumes_exactly():

@@ -123,7 +123,7 @@ def test_vmas_trains_in_tensors_and_resumes_exactly(continuous):
 
 
 def test_the_choice_for_a_team_is_mappo_and_other_algorithms_name_it():
-    assert lit_rl.auto(Recall).variant_name == "MAPPO"
+    assert lit_rl.auto(Recall).variant_name == "MAPPO-ippo"
     with pytest.raises(UserError, match="Algorithms that can: MADDPG, MAPPO"):
         PPO(env=Recall)
 

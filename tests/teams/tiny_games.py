@@ -55,7 +55,7 @@ def takes_one(observation):
 
 
 class Recall(gym.Env):
-    """A tuple of agents. Each sees a bit at the start, and two steps later is paid for saying it."""
+    """A tuple of agents. Each sees a bit at the start, and is paid for saying it two steps on."""
 
     observation_space = Tuple([Box(-1, 1, (2,))] * 2)
     action_space = Tuple([Discrete(2)] * 2)

@@ -226,7 +226,7 @@ class MAPPO(PPO):
         for squad, samples in enumerate(batch):
             for part in self._minibatches_of(squad, samples):
                 metrics.append(descend(part, squad=squad))
-                self.follow_kl(f"squad_{squad}", metrics[-1]["ppo/kl"])
+                self.follow_kl(f"squad_{squad}", metrics[-1])
         return averaged(metrics) | self._rate("squad_0") if metrics else {}
 
     def descend(self, batch: Samples, squad: int = 0) -> Metrics:

@@ -81,13 +81,14 @@ class PPO(OnPolicy):
         descend, metrics = self._captured_update or self.descend, []
         for part in self.minibatches(batch):
             metrics.append(descend(part))
-            self.follow_kl("both", metrics[-1]["ppo/kl"])
+            self.follow_kl("both", metrics[-1])
         return averaged(metrics) | self._rate("both")
 
-    def follow_kl(self, optimizer: str, kl: Tensor | float) -> None:
+    def follow_kl(self, optimizer: str, metrics: Metrics) -> None:
         """``kl_target``: move this optimizer's rate after a minibatch."""
         if self.kl_target and self._optimizers and self.run_driver:
-            (kl,) = self.run_driver.ranks.average([torch.as_tensor(kl, device=self.device)])
+            own = torch.as_tensor(metrics["ppo/kl"], device=self.device)
+            (kl,) = self.run_driver.ranks.average([own])
             for scheduled in self._optimizers.named[optimizer]:
                 for group in scheduled.optimizer.param_groups:
                     group["lr"] = adapted_rate(group["lr"], float(kl), self.kl_target)

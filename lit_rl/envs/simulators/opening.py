@@ -70,9 +70,9 @@ class OnTheHost(VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
         result = self.env.reset(seed=seed, options=options)
-        self._device = tree_leaves(result[0])[0].device
+        self._data_device = tree_leaves(result[0])[0].device
         return tree_map_only(Tensor, on_host, result)
 
     def step(self, actions: Any) -> Any:
-        sent = tree_map_only(np.ndarray, lambda a: send(a, self._device), actions)
+        sent = tree_map_only(np.ndarray, lambda a: send(a, self._data_device), actions)
         return tree_map_only(Tensor, on_host, self.env.step(sent))
