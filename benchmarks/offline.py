@@ -101,9 +101,7 @@ def loading(root: Path) -> None:
     steps, _ = make(dataset=str(path)).logged_steps()
     seconds, added = time.perf_counter() - began, _peak_megabytes() - before
     size = LONG_ROWS * (LONG_WIDTH + 3) * 4 / 1e6
-    print(
-        f"{len(steps.done):,} steps in {seconds:.0f} s, with {added:,.0f} MB for {size:,.0f} MB as float32."
-    )
+    print(f"{len(steps.done):,} steps in {seconds:.0f} s, {added:,.0f} MB for {size:,.0f} MB.")
 
 
 def _peak_megabytes() -> float:

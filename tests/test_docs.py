@@ -46,7 +46,7 @@ def commands(page):
 def test_a_python_example_runs(page):
     (example,) = blocks(page, "python")
     exec(example.replace("20_000", "1_010, eval_every=0, eval_episodes=1"), names := {})
-    assert isinstance(names["model"], lit_rl.OffPolicy | lit_rl.OnPolicy)
+    assert isinstance(names["model"], lit_rl.OffPolicy | lit_rl.MAPPO)
     assert ("Trainer" in example) == bool(run_folders())
 
 

@@ -13,4 +13,3 @@ model:
     lr_decay: true
     initial_std: 0.6
     entropy_coef: 0.003
-    eval_episodes: 10

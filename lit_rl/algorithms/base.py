@@ -16,7 +16,12 @@ from lit_rl.algorithms.encoders import make_encoder
 from lit_rl.algorithms.module import LearningModule, load
 from lit_rl.algorithms.offline.handover import imitate, require_teachable
 from lit_rl.algorithms.serving import refuse_unserved
-from lit_rl.algorithms.warm_start import read_for_init, refuse_new_beginnings, take_weights
+from lit_rl.algorithms.warm_start import (
+    read_for_init,
+    refuse_new_beginnings,
+    standardises_a_log,
+    take_weights,
+)
 from lit_rl.envs.batch.protocol import GroupPlan
 from lit_rl.envs.diagnose.facts import Facts
 from lit_rl.envs.diagnose.normalization import describe_normalization
@@ -108,6 +113,10 @@ class Algorithm(LearningModule):
             for name, steps in FEWEST_STEPS_BETWEEN.items():
                 if getattr(self, name) == arguments_of(type(settings))[name].default > 1:
                     setattr(self, name, max(getattr(self, name), steps * self.num_envs))
+            usual = arguments_of(type(settings))["eval_episodes"].default
+            if self.task.simulator and self.eval_episodes == usual:  # these cost no more
+                self.eval_episodes = MANY_ENVIRONMENTS
+                record_hparams(self, {"eval_episodes": MANY_ENVIRONMENTS})
         self.eval_deterministic = settings.eval_deterministic
         self.render, self.render_fps = settings.render, settings.render_fps
         keys = settings.log_info_keys
@@ -126,6 +135,10 @@ class Algorithm(LearningModule):
     def _prepare_inputs(self, settings: AlgorithmSettings) -> None:
         """Decide on an encoder and a normaliser, and find the size of what the networks get."""
         encoder, normalize_obs, spaces = settings.encoder, settings.normalize_obs, self.spaces
+        is_new = settings.init_from and not (self.saved_spaces or normalize_obs or spaces.agents)
+        if is_new and spaces.observations.columns and standardises_a_log(str(settings.init_from)):
+            say("normalize_obs is on, as it was for the policy in init_from.")
+            record_hparams(self, {"normalize_obs": (normalize_obs := True)})
         self.normalize_obs = normalize_obs
         # An algorithm that serves images takes a lone one as it is.
         needs_ours = "images" in spaces.needs() and "images" not in self.serves

@@ -1,5 +1,6 @@
 """Starting from an earlier run's weights: by ``init_from`` in a new run, or by a resume."""
 
+from contextlib import suppress
 from typing import Any
 
 from lightning import LightningModule
@@ -74,3 +75,11 @@ def require_same_activation(model: LightningModule, checkpoint: dict[str, Any]) 
             f"The checkpoint's weights were learned with activation {saved}, and mean nothing "
             f"with {now}. Keep activation {saved}, or start without them."
         )
+
+
+def standardises_a_log(path: str) -> bool:
+    """Whether it learned from a log with ``normalize_obs``, which a copy then needs too."""
+    with suppress(UserError):  # loading its weights says what is wrong
+        saved = read_checkpoint(path)["hyper_parameters"]
+        return "dataset" in saved and bool(saved["normalize_obs"])
+    return False

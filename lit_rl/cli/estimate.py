@@ -39,4 +39,5 @@ def main(args: list[str]) -> None:
             f"{log.name} has no rewards. Name their column too: "
             "--dataset '{source: FILE, rewards: NAME, ...}'."
         )
+    say(f"Estimating from {log.name}. It may take a minute.")
     say(str(estimate(model, log.steps(model.spaces))))

@@ -140,7 +140,9 @@ class Task:
     def recipe(self) -> tuple[Any, ...]:
         """Equal for tasks that would open the same simulator."""
         kwargs = sorted(self.kwargs.items())
-        return self.env, repr(kwargs), repr(list(self.wrappers)), self.max_episode_steps
+        spec = isinstance(self.env, str) and gym.registry.get(self.env.rpartition(":")[2])
+        makers = spec and (spec.entry_point, spec.vector_entry_point)  # a notebook registers anew
+        return self.env, makers, repr(kwargs), repr(list(self.wrappers)), self.max_episode_steps
 
     def _on(self, simulator: Simulator) -> Environment:
         self.simulator = simulator
@@ -223,7 +225,7 @@ class Task:
         if not callable(self.env):
             raise UserError(
                 f"{self.argument} must be an id or a function that makes an environment, not "
-                f"{self.env!r}: training and evaluation each need their own. "
+                f"{self.env!r}: training and evaluation may each need their own. "
                 f"Pass {self.argument}=lambda: MyEnv()."
             )
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from lit_rl.envs.adapters.environment import Spaces
 from lit_rl.envs.adapters.single_agent import AgentSpaces
+from lit_rl.envs.simulators import opening
 from lit_rl.envs.spaces.images import AUTO, Layout, layouts_of
 from lit_rl.envs.spaces.observations import Observations, View
 from lit_rl.envs.task import Task
@@ -47,6 +48,7 @@ def environments_for(
         needs_bounds=wants.bounds,
     )
     if saved_spaces is None:
+        opening.begin_a_new_task()
         task.view = replace(task.view, info_shapes=wants.info_to_keep(task))
     else:
         task.view = saved_spaces.view
@@ -71,6 +73,7 @@ def with_any_masks(settings: TaskSettings, wants: Wants | None = None) -> Enviro
     """With masks where the task has them. It is tried so first, since it may fail without."""
     with suppress(UserError):  # it has none, or is wrong in a way that is said below
         return environments_for(replace(settings, action_masks=True), None, wants)
+    opening.offer_to_the_next()
     return environments_for(replace(settings, action_masks=False), None, wants)
 
 

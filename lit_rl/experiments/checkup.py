@@ -18,6 +18,7 @@ from lit_rl.envs.adapters.agent_tuple import AgentTuple
 from lit_rl.envs.batch.episodes import Episode
 from lit_rl.envs.batch.protocol import EnvBatch, GroupPlan
 from lit_rl.envs.diagnose.independence import SecondOpeningFailed, try_together
+from lit_rl.envs.simulators.batch import TensorBatch
 from lit_rl.envs.task import Task
 from lit_rl.evaluation.references import random_policy
 from lit_rl.experience.collector import Collector
@@ -119,16 +120,23 @@ class Checkup:
         played, policy = Played(), random_policy(self.environments.spaces, generator_for(0))
         collector.begin()
         began, size, after_enough = time.perf_counter(), collector.envs.num_envs, 0
+        envs, limit = collector.envs, 0
+        if isinstance(envs, TensorBatch):  # else only the shortest episodes would be seen
+            limit = envs.simulator.time_limit or 0
         # It stops inside an episode, where a resume is hardest.
         while after_enough < 3 and played.steps < MOST_STEPS * size:
+            # A simulator that cannot be reset starts within episodes, and those do not count.
+            counts = on_host(envs.ledger.is_whole) if isinstance(envs, TensorBatch) else True
             step, episodes = collector.step(policy, played.steps)
             step = TimeStep._make(map(on_host, step))
             played.steps, played.seconds = played.steps + size, time.perf_counter() - began
             played.episodes += episodes + collector.envs.late_episodes()
-            played.terminations += int((step.done & step.terminated.reshape(size, -1).all(1)).sum())
+            terminated = step.done & step.terminated.reshape(size, -1).all(1)
+            played.terminations += int((counts & terminated).sum())
             played.observations = _widened(played.observations, arrays_of(step.next_obs))
             played.rewards = _widened(played.rewards, [step.reward])
-            after_enough += len(played.episodes) >= EPISODES or played.seconds > MOST_SECONDS
+            is_enough = len(played.episodes) >= EPISODES and played.steps >= limit * size
+            after_enough += is_enough or played.seconds > MOST_SECONDS
         return played
 
     def _independence(self) -> str:

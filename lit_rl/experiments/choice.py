@@ -13,6 +13,7 @@ from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
 from lit_rl.algorithms.offline.settings import OfflineSettings
 from lit_rl.envs.diagnose.facts import Facts, privileged_keys
 from lit_rl.envs.diagnose.sides import are_opposed
+from lit_rl.envs.simulators import opening
 from lit_rl.envs.task import Task
 from lit_rl.experience.logs.sources import open_log
 from lit_rl.experience.replay.storage import Layout
@@ -70,11 +71,14 @@ def choose(given: Mapping[str, Any]) -> Choice:
     if given.get("dataset") is not None:
         return _for_a_log(given)
     settings = TaskSettings(**task)
+    opening.offer_to_the_next(False)
     environments = (environments_for if "action_masks" in given else with_any_masks)(settings)
     facts = cast(Facts, environments.facts)
     traits = _traits(facts, environments.task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
-    return _laid_over(preset, kind, lambda usual: _changes(facts, usual, given), given)
+    choice = _laid_over(preset, kind, lambda usual: _changes(facts, usual, given), given)
+    opening.offer_to_the_next()
+    return choice
 
 
 def _for_a_log(given: Mapping[str, Any]) -> Choice:
@@ -166,7 +170,7 @@ def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
         changes["adapt_horizon"] = False
     if size >= MANY_ENVIRONMENTS:
         changes |= {"total_steps": max(usual["total_steps"], STEPS_OF_EACH_SIMULATED * size)}
-        changes |= {"eval_episodes": MANY_ENVIRONMENTS, "epochs": min(usual["epochs"], 4)}
+        changes |= {"epochs": min(usual["epochs"], 4)}
     own: Any = facts.spaces
     if size >= MANY_ENVIRONMENTS and not own.agents and own.observations.size > WIDE_OBSERVATION:
         changes |= {"hidden_sizes": [256, 128], "activation": "elu"}

@@ -46,7 +46,8 @@ def log_findings(model: Any) -> Iterator[tuple[str, str]]:
     if log.clipped:
         yield "Clipped", f"{log.clipped:,} actions lay outside the environment's bounds"
     lengths, ended = np.diff(steps.ends, prepend=0), int(steps.terminated[steps.done].sum())
-    yield "Found", f"{len(lengths):,} episodes of {lengths.min():,} to {lengths.max():,} steps"
+    span = " to ".join(f"{one:,}" for one in sorted({lengths.min(), lengths.max()}))
+    yield "Found", f"{len(lengths):,} episode{'s' * (len(lengths) > 1)} of {span} steps"
     yield "Endings", f"{ended:,} terminate, and {len(lengths) - ended:,} are only cut off"
     if ended == len(lengths) > 2 and np.ptp(lengths[1:-1]) == 0 and lengths[1] > 1:
         yield (

@@ -32,6 +32,9 @@ def play_game(model: Any, side: str | None, seed: int, ask: Callable[[str], str]
         )
     model.vet_stored_names()
     with closing(model.task.open(evaluation=True)) as environment:
+        game = environment.layers.all[-1]
+        if "ansi" in getattr(game, "metadata", {}).get("render_modes", ()):
+            game.render_mode = "ansi"
         say(f"You are {name}. Type a move's number, or q to leave.")
         try:
             _play(model, environment, spaces.agents.index(name), seed, ask)

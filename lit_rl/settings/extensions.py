@@ -66,6 +66,9 @@ class Dataset(Settings):
         None, "The column that is 1 where only the record ends, as at a time limit."
     )
     episodes: str | None = setting(None, "The column that names each row's episode or machine.")
+    times: str | None = setting(
+        None, "The column of each row's time, by which order and gaps are checked. '' for none."
+    )
     next_observations: Names = setting(None, "Where each action led. By default the next row's.")
     masks: Names = setting(None, "For action_masks: a column for each action, 1 if it was allowed.")
     action_kind: Literal["auto", "discrete", "continuous"] = setting(

@@ -175,13 +175,14 @@ def test_backward_targets_of_a_two_step_episode(terminated, bonus, expected):
 
 @pytest.mark.parametrize("shuffle", [0, 12])
 def test_shuffled_backward_targets_stay_with_their_steps(shuffle):
-    replay = Replay(Layout((1,), np.float32, (), np.int64), 20)
-    for state in range(12):
+    replay = Replay(Layout((1,), np.float32, (), np.int64), 200)
+    for state in range(13):  # the newest step is in no episode yet
         obs, last = np.array([[state]], np.float32), np.array([state == 11])
         replay.add(TimeStep(obs, np.array([0]), np.zeros(1), last, last, obs + 1))
     options = {"batch_size": 6, "max_length": 99, "shuffle": shuffle}
     options["targets_for"] = lambda _, positions: 10 * torch.tensor(positions)[None]
-    batches = list(BackwardSampler(replay, np.random.default_rng(0), **options).batches(2))
+    (sampler := BackwardSampler(replay, np.random.default_rng(0), **options)).release(2, 1, True)
+    batches = list(sampler.batches(2))
     states = torch.cat([batch.obs[:, 0] for batch in batches]).tolist()
     assert torch.cat([batch[2][0] for batch in batches]).tolist() == [10 * one for one in states]
     assert sorted(states) == [*range(12)] and (states == [*range(11, -1, -1)]) == (not shuffle)

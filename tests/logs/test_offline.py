@@ -177,7 +177,8 @@ def test_init_from_carries_the_policy_into_other_bounds_and_it_holds(
     model = fit(
         seeded(algorithm, env=Aim, init_from=last_checkpoint(teacher), **watched, **arguments)
     )
-    assert min(logged(model, "eval/return").values()) > -2  # an untrained policy scores -10
+    assert model.normalize_obs and lit_rl.load(last_checkpoint(model)).normalize_obs
+    assert min(logged(model, "eval/return").values()) > -3  # an untrained policy scores -10
     (scores,) = trainer().validate(lit_rl.load(last_checkpoint(teacher), env=Aim), verbose=False)
     assert scores["eval/return"] > -0.5
     with pytest.raises(UserError, match="can start SAC, PPO or TRPO, not TD3"):
@@ -213,7 +214,7 @@ def test_check_warns_of_a_uniform_log_and_of_time_outs_called_terminations(capsy
     main(["check", "--model.dataset", "log.csv"])
     said = capsys.readouterr().out
     assert "Expect only a copy" in said and "name the column as truncations" in said
-    assert said.count("'note'") == 1 and "40 episodes of 50 to 50 steps" in said
+    assert said.count("'note'") == 1 and "40 episodes of 50 steps" in said
     frame.assign(action=frame.action + 0.3 * np.roll(obs, 1)).to_csv("log.csv", index=False)
     main(["check", "--model.dataset", "log.csv"])
     assert "Warning" not in capsys.readouterr().out

@@ -194,3 +194,33 @@ def test_a_long_file_is_never_held_twice(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(steps.done) == 500_000 - 100 and peak < 2 * 500_000 * 11 * 4
+
+
+def stamped(minutes, **more):
+    stamps = [f"2031-12-24 08:{minute:02}" for minute in minutes]
+    rows = {"Timestamp": stamps, "obs": minutes, "action": np.linspace(0, 1, len(minutes))}
+    return saved(pandas.DataFrame(rows | more).to_csv(index=False))
+
+
+def test_no_step_crosses_a_gap_or_a_jump_of_the_clock():
+    name = stamped([0, 5, 10, 20, 25, 30, 1, 6])
+    steps = [(row[0], row[3]) for row in transitions(name)[0]]
+    assert steps == [(0, 5), (5, 10), (20, 25), (25, 30), (1, 6)]
+    assert len(transitions(name, times="")[0]) == 7
+
+
+@pytest.mark.parametrize(
+    ("minutes", "more", "roles", "message"),
+    [
+        ([9, 6, 3], {}, {}, "runs backwards. Sort"),
+        ([0, 0, 5, 5], {}, {}, "tells them apart as episodes"),
+        ([0, 1, 2, 3, 9, 19], {}, {}, "unequal intervals"),
+        ([0, 1], {"Done": [0, 1]}, {}, "'Done' could be either ending"),
+        (range(20), {"x": [f"{i}.5%" for i in range(20)]}, {"actions": "x"}, "such as '0.5%'"),
+        (range(20), {}, {"observations": "Timestamp"}, "amounts or dates as text"),
+        ([0, 1], {"x": ["eco", "Eco"]}, {"observations": "x"}, "both 'eco' and 'Eco'"),
+    ],
+)
+def test_a_log_that_would_be_misread_is_refused(minutes, more, roles, message):
+    with pytest.raises(UserError, match=message):
+        transitions(stamped(list(minutes), **more), **roles)

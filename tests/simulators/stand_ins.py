@@ -144,3 +144,21 @@ class OldRslVecEnv(RslVecEnv):
     def step(self, action):
         groups, reward, done, extras = super().step(action)
         return self.shown, reward, done, extras | {"observations": {"critic": groups["critic"]}}
+
+
+class LeggedGym(RslVecEnv):
+    def get_observations(self):
+        return self.shown
+
+    def get_privileged_observations(self):
+        return self.groups()["critic"]
+
+    def step(self, action):
+        groups, *others = super().step(action)
+        return groups["policy"], groups["critic"], *others
+
+
+class WritesOverItsFinal(IsaacLab):
+    def step(self, action):
+        *result, _ = super().step(action)
+        return *result, {"final_obs": self.groups()}

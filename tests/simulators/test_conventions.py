@@ -1,13 +1,17 @@
 """What reaches an update from each kind of simulator, and how a run lives with having only one."""
 
+import gc
+import re
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
 import lit_rl
 from lit_rl import PPO, SAC, TD3
+from lit_rl.cli import main
 from lit_rl.experience.saved_replay import SavedReplay
 from lit_rl.support.messages import UserError
 from tests.simulators import stand_ins
@@ -22,6 +26,8 @@ SHOWS_ENDINGS = {
     "maniskill": (stand_ins.ManiSkill, True),
     "rsl_rl": (stand_ins.RslVecEnv, False),
     "rsl_rl 2": (stand_ins.OldRslVecEnv, False),
+    "legged_gym": (stand_ins.LeggedGym, False),
+    "final_obs that is no copy": (stand_ins.WritesOverItsFinal, False),
     "next step": (stand_ins.NextStep, True),
 }
 SMALL = {"hidden_sizes": [4], "critic_only": "critic", "total_steps": 22 * SIZE}
@@ -90,6 +96,32 @@ def test_it_is_opened_once_from_the_choice_to_the_validation(capsys):
     loaded = lit_rl.load(model.run_dir / "checkpoints" / "best.ckpt", env=Rig, eval_episodes=SIZE)
     assert trainer().validate(loaded, verbose=False)[0]["eval/return"] == (6 + 3 * 15) / 4
     assert Rig.opened == 1
+
+
+def test_the_command_line_opens_one_and_a_new_model_opens_its_own(capsys):
+    class Rig(stand_ins.RslVecEnv):
+        opened = 0
+
+    gym.register("Counted-v0", vector_entry_point=lambda: Rig())
+    try:
+        main(["fit", "--model.env=Counted-v0", "--model.total_steps=64", "--model.batch_size=32"])
+        assert Rig.opened == 1
+        first, second = lit_rl.auto("Counted-v0"), PPO(env="Counted-v0")
+        assert Rig.opened == 3 and first.task.simulator is not second.task.simulator
+        main(["check", "--model.env=Counted-v0"])
+    finally:
+        del gym.registry["Counted-v0"]
+    ended, terminated = re.search(r"(\d+) ended, (\d+) by", capsys.readouterr().out).groups()
+    assert 0 < int(terminated) < int(ended)
+
+
+def test_one_that_the_user_hands_out_again_is_not_closed_with_the_earlier_model():
+    simulator, closed = IsaacLab(), []
+    simulator.close = lambda: closed.append(True)
+    for _ in range(2):
+        PPO(env=lambda: simulator)
+        gc.collect()
+    assert not closed
 
 
 def test_one_that_cannot_be_reset_is_scored_on_whole_episodes():
@@ -164,6 +196,7 @@ def with_nan(result):
         (lambda r: [r[0], r[1].to("meta"), *r[2:]], 0, "two devices: its reward is on meta"),
         (lambda r: [r[0], r[1][:3], *r[2:]], 0, r"reward has shape \[3\], but 4 environments"),
         (lambda r: [r[0], r[1].numpy(), *r[2:]], 0, "as its reward a ndarray"),
+        (lambda r: [*r[:4], {"final_obs": r[0]["policy"]}], 0, "final_obs.* It is one tensor"),
         (lambda r: r[:4], 0, "gives 4 values"),
         (with_nan, 50, r"At step \d+: environment 2 of the simulator gave a NaN or infinite obs"),
     ],

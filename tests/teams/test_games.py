@@ -9,6 +9,7 @@ import torch
 import lit_rl
 from lit_rl import MADDPG, MAPPO
 from lit_rl.cli import main
+from lit_rl.experiments.playing import play_game
 from lit_rl.support.messages import UserError
 from tests.support import assert_resumes_exactly, fit, same_weights, seeded, trainer
 from tests.teams.tiny_games import Nim, Pennies, takes_one
@@ -126,3 +127,14 @@ def test_play_shows_the_board_and_asks_again_until_the_game_is_over(side, monkey
     assert "'four' is not a move's number" in said and "'4' is not allowed now" in said
     assert (" 0 1 2\n 3 4 5\n 6 7 8" in said) == (side == "first") and "X" in said and "O" in said
     assert said.splitlines()[-1] in ("You win.", "You lose.", "A draw.")
+
+
+def test_play_shows_a_games_own_text(capsys):
+    class Drawn(Nim):
+        metadata, render_mode = {"render_modes": ["ansi"]}, None
+
+        def render(self):
+            return "|" * self.stones
+
+    play_game(seeded(MAPPO, env=Drawn, **SMALL), "first", 0, ask=lambda _: "q")
+    assert "|||||||\nMoves: 0, 1" in capsys.readouterr().out

@@ -15,10 +15,12 @@ from lit_rl.algorithms.from_batches import FromBatches
 from lit_rl.algorithms.offline.scoring import LogScorer
 from lit_rl.algorithms.offline.settings import OfflineSettings
 from lit_rl.envs.adapters.environment import Spaces
+from lit_rl.envs.adapters.logged import LoggedSpaces
 from lit_rl.envs.spaces.observations import View
 from lit_rl.experience.environments import Environments
 from lit_rl.experience.logs.experience import LogExperience, split
 from lit_rl.experience.logs.log import Log, naming
+from lit_rl.experience.logs.roles import shown
 from lit_rl.experience.logs.sources import open_log
 from lit_rl.experience.logs.steps import Steps, as_replay
 from lit_rl.experience.replay.n_step import gather
@@ -158,6 +160,13 @@ class Offline(FromBatches):
         """Weights are in the units of the log that they were learned from, so those stay."""
         if (saved := Spaces.restore(checkpoint[KEY]["spaces"])).stands_in_for(self.spaces):
             self.spaces = self.environments.spaces = saved
+        elif isinstance(saved, LoggedSpaces) and isinstance(self.spaces, LoggedSpaces):
+            for name, now in self.spaces.legend.labels.items():
+                if (before := saved.legend.labels.get(name, now)) != now:
+                    raise UserError(
+                        f"The log's {name!r} held {shown(before)}, and now holds {shown(now)}. "
+                        "Keep the words that the policy knows, or start a new run."
+                    )
         super()._refuse_misfit(checkpoint)
 
     # Learning.

@@ -23,7 +23,11 @@ def require_teachable(model: Any, teacher: Any) -> None:
             f"{type(model).__name__}. Give it the log as demonstrations instead."
         )
     if not (own.fits(theirs.to_data()) or theirs.stands_in_for(own)):
-        raise UserError(f"init_from: that policy has {theirs}, but the environment has {own}.")
+        has_words = bool(hasattr(theirs, "legend") and theirs.legend.labels)
+        how = " Write the log's words as the environment's numbers, and learn from it again."
+        raise UserError(
+            f"init_from: that policy has {theirs}, but the environment has {own}.{how * has_words}"
+        )
 
 
 @globals_untouched()

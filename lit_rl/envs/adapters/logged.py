@@ -59,10 +59,13 @@ class Legend:
 
     def _as_numbers(self, name: str, values: Any) -> np.ndarray:
         if (labels := self.labels.get(name)) is None:
-            return np.asarray(values, np.float32)
+            if not np.isfinite(numbers := np.asarray(values, np.float32)).all():
+                raise UserError(f"predict got a NaN or an infinite value for {name!r}.")
+            return numbers
         texts = np.char.strip(np.asarray(values, str))
         for text in np.setdiff1d(texts, labels).tolist():
-            raise UserError(f"The log's {name!r} never holds {text!r}.{did_you_mean(text, labels)}")
+            known = ", ".join(map(repr, labels[:20])) + " and others" * bool(labels[20:])
+            raise UserError(f"The log's {name!r} never holds {text!r}, but only {known}.")
         return np.searchsorted(labels, texts).astype(np.float32)
 
     def labelled(self, action: Any) -> Any:

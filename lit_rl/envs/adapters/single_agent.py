@@ -73,7 +73,11 @@ class AgentSpaces(Spaces):
         return {k: v for k, v in (data | {"layout": self.observations.layouts}).items() if v}
 
     def __str__(self) -> str:
-        view = f" (taken with {self._data['view']})" if "view" in self._data else ""
+        taken = (
+            "masks" if name == "masks" else f"{name} {value}"
+            for name, value in self._data.get("view", {}).items()
+        )
+        view = f" (with {', '.join(taken)})" * ("view" in self._data)
         return f"observations {self.observations.space}{view} and actions {self.actions.space}"
 
     @classmethod

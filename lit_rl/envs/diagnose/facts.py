@@ -29,7 +29,7 @@ WIDE_ACTIONS = 1e6
 MOST_CHANNELS = 4
 DEEPEST_STACK = 256  # a replay counts a stack's frames in a byte
 LARGE_OBSERVATION, SHORT_EPISODE = 1_000, 8
-PRIVILEGED = ("critic", "privileged", "privileged_state")
+PRIVILEGED = ("critic", "privileged", "privileged_obs", "privileged_state")
 """What Isaac Lab, mjlab, Genesis and MuJoCo Playground call the critic's part of an observation."""
 
 

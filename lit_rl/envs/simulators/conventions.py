@@ -103,7 +103,9 @@ class Simulator:
             )
         obs, reward, terminated, truncated, info = result
         final = info.get("final_obs", info.get("final_observation"))
-        return Outcome(obs, reward, terminated, truncated, info, final)
+        # Where it is the very buffers that the reset wrote over, it shows the next episode.
+        is_copy = final is not None and not _are_the_same(obs, final)
+        return Outcome(obs, reward, terminated, truncated, info, final if is_copy else None)
 
     def reset_ended(self, done: Tensor) -> tuple[Any, Mapping[str, Any]]:
         """For one that does not reset by itself. Returns the whole batch."""
@@ -142,7 +144,11 @@ class RslSimulator(Simulator):
             reset(**({"seed": seed} if "seed" in inspect.signature(reset).parameters else {}))
         result = self.env.get_observations()
         obs, extras = result if isinstance(result, tuple) else (result, {})
-        return _with_groups(obs, extras), extras
+        return _with_groups(obs, extras, self._privileged()), extras
+
+    def _privileged(self) -> Tensor | None:
+        """legged_gym and rsl_rl's first version give these apart."""
+        return getattr(self.env, "get_privileged_observations", lambda: None)()
 
     def ages(self) -> Tensor | None:
         if hasattr(self.env, "reset"):
@@ -150,10 +156,21 @@ class RslSimulator(Simulator):
         return getattr(self.env, "episode_length_buf", torch.ones(self.size))
 
     def step(self, action: Any) -> Outcome:
-        obs, reward, done, extras = self.env.step(action)
-        done = done.bool()
+        if len(result := self.env.step(action)) not in (4, 5):
+            raise UserError(
+                f"The simulator's step gives {len(result)} values. In rsl_rl's convention it gives "
+                "observations, rewards, dones and extras."
+            )
+        obs, *privileged, reward, done, extras = result
+        obs, done = _with_groups(obs, extras, *privileged), done.bool()
         timed_out = done & extras.get("time_outs", torch.zeros_like(done)).bool().view_as(done)
-        return Outcome(_with_groups(obs, extras), reward, done & ~timed_out, timed_out, extras)
+        return Outcome(obs, reward, done & ~timed_out, timed_out, extras)
+
+
+def _are_the_same(first: Any, second: Any) -> bool:
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return all(_are_the_same(part, second.get(key, None)) for key, part in first.items())
+    return first is second
 
 
 def _device_of(obs: Any) -> torch.device:
@@ -164,7 +181,9 @@ def _device_of(obs: Any) -> torch.device:
     return _device_of(next(iter(obs.values() if isinstance(obs, Mapping) else obs)))
 
 
-def _with_groups(obs: Any, extras: Mapping[str, Any]) -> Any:
+def _with_groups(obs: Any, extras: Mapping[str, Any], privileged: Any = None) -> Any:
     """Before its third version, rsl_rl kept the critic's group among the extras."""
+    if privileged is not None and isinstance(obs, Tensor):
+        return {"policy": obs, "critic": privileged}
     groups = extras.get("observations") if isinstance(obs, Tensor) else None
     return {**groups, "policy": obs} if groups else obs

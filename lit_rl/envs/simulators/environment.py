@@ -73,11 +73,23 @@ class TensorEnvironment(Environment):
         elif outcome.final_obs is None:
             reached, self.lost = where(done, before, reached), done & ~terminated
         else:
-            reached = where(done, self._read(outcome.final_obs, info), reached)
+            reached = where(done, self._read_final(outcome.final_obs, info), reached)
         if self.spaces.agents:
             terminated = terminated[:, None].expand_as(reward)
         by_env: Any = done
         return Feedback(reached, reward, reward, terminated, by_env, info.get("final_info", info))
+
+    def _read_final(self, final_obs: Any, info: Mapping[str, Any]) -> Any:
+        problem = "It is one tensor."
+        if isinstance(final_obs, Mapping) or not isinstance(self._seen, Mapping):
+            try:
+                return self._read(final_obs, info)
+            except UserError as error:
+                problem = str(error).partition(" Make it")[0]
+        raise UserError(
+            f"info['final_obs'] must be like the observations, with a row for every environment. "
+            f"{problem}"
+        )
 
     def _decoded(self, action: Tensor) -> Any:
         agents = self.spaces.members if self.spaces.agents else None

@@ -1,11 +1,13 @@
 """Telling a tensor simulator from other environments, and keeping it open.
 
-Some take minutes to open, and can be opened only once in a process. So the latest stays open for
-whoever asks for the same again, and is closed when nobody holds it any more.
+Some take minutes to open, and can be opened only once in a process. So the latest stays open:
+for the model that follows the choice of settings, and for checkpoints that are loaded. Any other
+new model opens its own, since the code that makes it may have changed.
 """
 
 import weakref
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -25,20 +27,47 @@ from lit_rl.envs.state.layers import Layers, layers_of
 from lit_rl.support.devices import on_host, send
 from lit_rl.support.seeding import globals_untouched
 
-_latest: list[tuple[Any, Simulator]] = []
+
+@dataclass
+class _Latest:
+    recipe: Any = None
+    simulator: Simulator | None = None
+    closing: Any = None
+    """Closes it once nobody holds it any more."""
+    is_offered: bool = False
+
+
+_latest = _Latest()
+
+
+def offer_to_the_next(is_offered: bool = True) -> None:
+    _latest.is_offered = is_offered
+
+
+def begin_a_new_task() -> None:
+    if not _latest.is_offered:
+        _latest.recipe = None
+    _latest.is_offered = False
 
 
 def kept_for(recipe: Any) -> Simulator | None:
-    return next((simulator for own, simulator in _latest if own == recipe), None)
+    return _latest.simulator if _latest.recipe == recipe else None
 
 
 def keep(recipe: Any, env: Any) -> Simulator:
-    is_vmas = hasattr(env, "reset_at") and hasattr(env, "scenario")
-    is_rsl = hasattr(env, "get_observations") and hasattr(env, "num_actions")
+    kind = Simulator
+    if hasattr(env, "reset_at") and hasattr(env, "scenario"):
+        kind = VmasSimulator
+    elif hasattr(env, "get_observations") and (
+        hasattr(env, "num_actions") or attribute(env, "single_action_space") is None
+    ):
+        kind = RslSimulator
     with globals_untouched():
-        simulator = (VmasSimulator if is_vmas else RslSimulator if is_rsl else Simulator)(env)
-    weakref.finalize(simulator, getattr(env, "close", bool))
-    _latest[:] = [(recipe, simulator)]
+        simulator = kind(env)
+    if _latest.simulator and _latest.simulator.layers.all[-1] is simulator.layers.all[-1]:
+        _latest.closing.detach()  # the user's function hands out the same one again
+    _latest.recipe, _latest.simulator = recipe, simulator
+    _latest.closing = weakref.finalize(simulator, getattr(env, "close", bool))
     return simulator
 
 

@@ -20,7 +20,9 @@ class Leaf(NamedTuple):
             for key in self.keys:
                 value = value[key]
         except (KeyError, IndexError, TypeError):
-            raise UserError(f"An observation lacks a part of its space, {self.name()}.") from None
+            how = f" Give a dict with '{self.keys[0]}'." * isinstance(self.keys[0], str)
+            problem = f"An observation lacks a part of its space, {self.name()}."
+            raise UserError(problem + how * (not hasattr(value, "keys"))) from None
         return value
 
 

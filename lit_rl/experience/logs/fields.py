@@ -1,19 +1,24 @@
 """A table's pieces as one array for each role: numbers, flags, and numbers for labels."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 import numpy as np
 
 from lit_rl.experience.logs.files import TOO_LARGE, Piece, pandas
 from lit_rl.experience.logs.roles import NOT_UTF_8, SEVERAL, Roles
+from lit_rl.experience.logs.times import as_seconds
 from lit_rl.support.machine import require_room
 from lit_rl.support.messages import UserError
 
 FLAGS = ("terminations", "truncations", "masks")
+PRECISE = ("episodes", "times")
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-MOST_LABELS = 1_000
+MOST_LABELS, MOST_NUMBERED_LABELS = 1_000, 16
+AMOUNT = re.compile(r"\W*\d")
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -58,7 +63,7 @@ class Fields:
                 raise UserError(f"{role} must have one value for each row, not {shape[0]}.")
             is_whole = len(own) == 1 and first.ndim > 2
             kind: type = np.uint8 if is_whole and first.dtype == np.uint8 else np.float32
-            kind = np.bool_ if role in FLAGS else np.float64 if role == "episodes" else kind
+            kind = np.bool_ if role in FLAGS else np.float64 if role in PRECISE else kind
             layouts[role] = (first.shape[1:] if is_whole else shape * (role in SEVERAL)), kind
             if role in ("observations", "actions", "episodes"):
                 for name, values in zip(columns, own, strict=True):
@@ -70,6 +75,8 @@ class Fields:
 
     def _numbers(self, role: str, name: str, column: str, piece: Piece) -> np.ndarray:
         numbers = values = piece.columns[column]
+        if role == "times":
+            return as_seconds(values)
         if name in self.labels:
             numbers = self._numbered(name, values, is_limited=role != "episodes")
         elif values.dtype.kind not in "biuf":
@@ -81,8 +88,8 @@ class Fields:
             found = "is empty or NaN" if cell != cell or cell is None else f"holds {str(cell)!r}"
             raise UserError(
                 f"Row {piece.rows[place[0]]:,} of the column {column!r} {found}, where "
-                f"{'a label' if name in self.labels else wanted} belongs. Correct it. If you drop "
-                "the row, mark the one before as truncated."
+                f"{'a label' if name in self.labels else wanted} belongs. Correct it, or drop "
+                "the row. A gap needs a column of times or of truncations."
             )
         return numbers
 
@@ -96,6 +103,8 @@ class Fields:
             )
         if is_limited and any("\ufffd" in one for one in known):
             raise UserError(f"The column {name!r} holds labels.{NOT_UTF_8}")
+        if is_limited:
+            _require_words(name, known)
         numbered: np.ndarray = np.array([*numbers, np.nan])[codes]  # an empty cell has the code -1
         return numbered
 
@@ -115,6 +124,22 @@ class Fields:
         self.labels = {
             k: {one: i for i, one in enumerate(sorted(v))} for k, v in self.labels.items()
         }
+
+
+def _require_words(column: str, labels: Collection[str]) -> None:
+    """Refuse amounts and dates, and two spellings of one word."""
+    if len(amounts := [one for one in labels if AMOUNT.match(one)]) > MOST_NUMBERED_LABELS:
+        raise UserError(
+            f"The column {column!r} holds amounts or dates as text, such as {amounts[0]!r}. Write "
+            "plain numbers, without units. From a date, give what matters, such as the hour."
+        )
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (first := seen.setdefault(normalize("NFKC", label).casefold(), label)) != label:
+            raise UserError(
+                f"The column {column!r} holds both {first!a} and {label!a}. Spell them alike, or "
+                "more clearly apart."
+            )
 
 
 def _are_labels(values: np.ndarray, role: str) -> bool:

@@ -15,6 +15,7 @@ USUAL_NAMES = {
     "episodes": ("episodes", "episode", "episode_id"),
     "next_observations": ("next_observations", "next_observation", "next_obs"),
     "masks": ("masks", "action_masks", "action_mask"),
+    "times": ("timestamp", "time stamp", "datetime", "date_time"),
 }
 """Not done, which some use for a termination and some for any ending."""
 SEVERAL = ("observations", "actions", "next_observations", "masks")
@@ -44,6 +45,8 @@ def find_roles(settings: Dataset, columns: Sequence[str]) -> Roles:
                         _missing(f"{role} names '{name}', which is no column", name, columns)
                     )
                 roles[role] = roles.get(role, {}) | found
+        elif role == "times" and settings.times == "":
+            continue
         elif found := next(
             filter(None, (_matching(n, columns, role in SEVERAL) for n in usual)), {}
         ):
@@ -58,6 +61,12 @@ def find_roles(settings: Dataset, columns: Sequence[str]) -> Roles:
         if used.count(column) > 1:
             raise UserError(
                 f"The column '{column}' is an action, and has another role too. Give it one."
+            )
+    for column in () if roles.keys() & {"terminations", "truncations"} else columns:
+        if _plain(column) in ("done", "dones") and column not in used:
+            raise UserError(
+                f"The column '{column}' could be either ending. Name it as terminations if nothing "
+                "more could be earned there, as after a failure, and else as truncations."
             )
     return roles
 
@@ -85,7 +94,7 @@ def _missing(problem: str, name: str, columns: Sequence[str]) -> str:
     if any(re.search("[\udc80-\udcff]", one) for one in columns) and not name.isascii():
         return f"{problem}.{NOT_UTF_8}"
     hint = did_you_mean(name, columns) if name else ""
-    return f"{problem}.{hint} It has {shown(columns)}."
+    return f"{problem}.{hint} It has {shown(columns) or 'no columns'}."
 
 
 def shown(names: Sequence[str], most: int = 24) -> str:

@@ -15,6 +15,7 @@ from lit_rl.experience.logs.files import open_columns
 from lit_rl.experience.logs.log import Log
 from lit_rl.experience.logs.roles import find_roles, likely_names, shown
 from lit_rl.experience.logs.steps import ROWS_AT_ONCE, Steps, encoded_actions
+from lit_rl.experience.logs.times import cut_at_breaks
 from lit_rl.settings.extensions import Dataset
 from lit_rl.support.messages import UserError
 from lit_rl.support.named_arrays import MASK, mask_of
@@ -57,6 +58,9 @@ class TableLog(Log):
             del ids
         terminated = arrays.setdefault("terminations", np.zeros(length + 1, bool))[:length]
         is_last |= terminated | arrays.pop("truncations", terminated)[:length]
+        if "times" in arrays and "next_observations" not in arrays:
+            self.remarks += cut_at_breaks(arrays["times"][:length], is_last, *self.roles["times"])
+        arrays.pop("times", None)
         obs = arrays["observations"]
         if (reached := arrays.pop("next_observations", None)) is not None:
             if reached.shape != obs.shape:

@@ -41,7 +41,11 @@ class Estimate:
             f"  what made the log  {self.logged:.4g}\n"
         ) * bool(self.horizon)
         if self.declined:
-            return f"{of_log}The data can't tell what this policy would earn: {self.declined}"
+            return (
+                f"{of_log}The data can't tell what this policy would earn: {self.declined}\nMore "
+                "episodes with varied actions would help, or a policy nearer the log's (for IQL, "
+                "a lower beta)."
+            )
         lead, margin = self.value - self.logged, self.difference_margin
         verdict = "The data can't tell which is better."
         if abs(lead) > margin:
