@@ -1,7 +1,7 @@
 """PPO on the example simulator, beside rsl_rl and skrl.
 
     pip install skrl tensordict GitPython && pip install --no-deps rsl-rl-lib
-    python benchmarks/simulators.py speed | wait | sizes
+    python benchmarks/simulators.py speed | wait | sizes | critic
 
 Each run has a process of its own. BENCHMARK_DEVICE=cuda puts simulator and networks on the GPU.
 """
@@ -17,10 +17,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import psutil
 import torch
+from gymnasium.spaces import Dict
 from lightning import Trainer, seed_everything
 from lightning.pytorch.callbacks import LambdaCallback
 
@@ -31,7 +33,7 @@ from simulator_peers import Report, with_rsl_rl, with_skrl
 
 DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
 THREADS, ENVS = 2, 4096
-GOOD_SCORE, MOST_SECONDS = 150, 180
+GOOD_SCORE, MOST_SECONDS = 150, 120
 WARM_UP, TIMED = 4, 6
 """In rollouts."""
 EQUAL = {
@@ -40,6 +42,10 @@ EQUAL = {
     **{"max_grad_norm": 1.0, "critic_only": ["critic"], "total_steps": 10**8},
 }
 """rsl_rl's defaults, on two hidden layers of 64."""
+
+
+class Blind(Quadrotors):
+    single_observation_space = Dict(policy=Quadrotors.single_observation_space["policy"])
 
 
 class Enough(Exception):
@@ -147,6 +153,18 @@ def memory(envs: int) -> tuple[float, float]:
     return found[0], found[1]
 
 
+def final_score(critic_only: bool, seed: int) -> float:
+    """With the critic's group, or on a simulator that does not give it."""
+    logging.disable(logging.WARNING)
+    seed_everything(seed, verbose=False)
+    env = Quadrotors if critic_only else Blind
+    unwatched: Any = {"eval_episodes": 0, "eval_every": 0, "checkpoint_every": 0}
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        model = lit_rl.auto(partial(env, ENVS, DEVICE), total_steps=3_000_000, **unwatched)
+        Trainer(default_root_dir=folder, accelerator=DEVICE, devices=1).fit(model)
+    return score(lambda obs: model.predict(obs)[0])
+
+
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(function, *arguments).result()
@@ -154,7 +172,7 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["speed", "wait", "sizes"])
+    parser.add_argument("what", choices=["speed", "wait", "sizes", "critic"])
     parser.add_argument("--learners", nargs="+", default=list(LEARNERS), choices=LEARNERS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     options = parser.parse_args()
@@ -163,6 +181,11 @@ def main() -> None:
         for envs in (1_024, 4_096, 16_384):
             step, (held, peak) = 1000 * envs / apart(speed, "lit_rl", 0, envs), apart(memory, envs)
             print(f"| {envs:,} | {step:.1f} ms | {held:.1f} MB | {peak:.1f} MB |", flush=True)
+        return
+    if options.what == "critic":
+        for is_on in (True, False):
+            each = ", ".join(f"{apart(final_score, is_on, seed):.1f}" for seed in options.seeds)
+            print(f"| critic_only {is_on} | {each} |", flush=True)
         return
     measure = {"speed": speed, "wait": wait}[options.what]
     rounds = [[apart(measure, name, seed) for name in options.learners] for seed in options.seeds]

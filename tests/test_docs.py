@@ -144,7 +144,7 @@ def test_a_log_becomes_an_exported_policy_that_is_estimated_to_be_better(capsys)
     exec(*blocks("docs/logs.md", "python"), names := {})
     row = {"observation": np.array([[20, 35, 3]], np.float32)}
     (exported,) = onnxruntime.InferenceSession("battery.onnx").run(None, row)
-    assert exported[0] == pytest.approx(names["power"], abs=1e-3)
+    assert exported[0] == pytest.approx(names["power"], rel=1e-5)
 
 
 @pytest.mark.slow

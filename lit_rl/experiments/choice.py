@@ -42,6 +42,9 @@ MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation"
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
 STEPS_OF_EACH_SIMULATED = 2_500
+THOUSANDS = 2_048
+FOR_THOUSANDS = {"rollout_length": 8, "epochs": 2, "lr": 3e-3, "gae_lambda": 0.9}
+"""So many give a small network a sound gradient from few steps each, so it can learn more often."""
 WIDE_OBSERVATION, SMALL_BOARD = 32, 256
 
 Changes = list[tuple[str, dict[str, Any]]]
@@ -174,6 +177,10 @@ def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
     own: Any = facts.spaces
     if size >= MANY_ENVIRONMENTS and not own.agents and own.observations.size > WIDE_OBSERVATION:
         changes |= {"hidden_sizes": [256, 128], "activation": "elu"}
+    elif size >= THOUSANDS and not own.agents:
+        # Short rollouts lean on the critic, which is slow to learn a distant horizon.
+        horizon = max((facts.longest_episode or np.inf) / 6, SHORTEST_HORIZON)
+        changes |= FOR_THOUSANDS | {"gamma": min(round(1 - 1 / horizon, 3), usual["gamma"])}
     return changes
 
 

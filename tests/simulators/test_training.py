@@ -93,7 +93,7 @@ def test_on_a_gpu_no_step_waits_for_the_host(algorithm, arguments, monkeypatch):
 def test_the_preset_fits_its_batches_and_intervals_to_thousands_of_environments(capsys):
     model = lit_rl.auto("lit_rl/Quadrotor-v0")
     assert type(model) is PPO and model.hparams["critic_only"] == ["critic"]
-    assert model.batch_size >= 16 * 4096 and model.batch_size / model.minibatch_size <= 32
+    assert model.batch_size == 8 * 4096 and model.batch_size / model.minibatch_size <= 32
     assert min(model.eval_every, model.checkpoint_every, model.total_steps) >= 1000 * 4096
     assert PPO(env="lit_rl/Quadrotor-v0", eval_every=5).eval_every == 5
     main(["check", "--model.env=lit_rl/Quadrotor-v0", "--model.env_kwargs={num_envs: 8}"])
