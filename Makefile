@@ -6,14 +6,18 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 GIF := --model.render gif --model.eval_episodes 1
 
-.PHONY: train test test-slow lint install
+.PHONY: train test test-fast test-slow lint install
 
 # ARGS adds options: make train ARGS="--model.total_steps 50000"
 train: $(INSTALLED)
 	$(BIN)/python cli.py fit --config "$(CONFIG)" $(ARGS)
 	$(BIN)/python cli.py validate --config "$(CONFIG)" $(ARGS) --ckpt_path best $(GIF)
 
-test: lint
+# The linters use one core, so the tests run beside them.
+test: $(INSTALLED)
+	$(MAKE) -j 2 lint test-fast
+
+test-fast: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not slow"
 
 test-slow: $(INSTALLED)

@@ -160,7 +160,9 @@ def final_score(critic_only: bool, seed: int) -> float:
     env = Quadrotors if critic_only else Blind
     unwatched: Any = {"eval_episodes": 0, "eval_every": 0, "checkpoint_every": 0}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        model = lit_rl.auto(partial(env, ENVS, DEVICE), total_steps=3_000_000, **unwatched)
+        model = lit_rl.auto(
+            partial(env, ENVS, DEVICE), total_steps=2_000_000, num_threads=1, **unwatched
+        )
         Trainer(default_root_dir=folder, accelerator=DEVICE, devices=1).fit(model)
     return score(lambda obs: model.predict(obs)[0])
 

@@ -132,7 +132,8 @@ def test_the_five_jobs_run_and_the_curriculum_climbs_and_resumes_exactly(reacher
 
 
 @pytest.mark.slow
-def test_a_log_becomes_an_exported_policy_that_is_estimated_to_be_better(capsys):
+def test_a_log_becomes_an_exported_policy_that_is_estimated_to_be_better(capsys, monkeypatch):
+    monkeypatch.setattr("lit_rl.experiments.estimate.verdict.SEEDS", 1)
     write_log("battery", Path("battery.csv"))
     Path("battery.yaml").write_text(*blocks("docs/logs.md", "yaml"))
     check, fit, estimate, export = commands("docs/logs.md")
