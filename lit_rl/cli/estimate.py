@@ -1,7 +1,7 @@
 """``estimate``: what a checkpoint's policy would earn, from a log alone."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from lit_rl.cli.checkpoint_commands import checkpoint_parser, load_model
 from lit_rl.cli.config_files import parse_flag
@@ -29,7 +29,7 @@ def main(args: list[str]) -> None:
     dataset = turned_on(getattr(model._settings, "dataset", None))
     given: Any = options.dataset and parse_flag(options.dataset, "dataset")
     if isinstance(given, dict) or (given and not dataset):
-        dataset = turned_on(OfflineSettings(dataset=given).dataset)
+        dataset = turned_on(OfflineSettings(dataset=cast(Any, given)).dataset)
     elif given and dataset:  # another file with the same columns
         dataset = replace(dataset, source=options.dataset)
     if dataset is None:

@@ -73,11 +73,9 @@ class AgentSpaces(Spaces):
         return {k: v for k, v in (data | {"layout": self.observations.layouts}).items() if v}
 
     def __str__(self) -> str:
-        taken = (
-            "masks" if name == "masks" else f"{name} {value}"
-            for name, value in self._data.get("view", {}).items()
-        )
-        view = f" (with {', '.join(taken)})" * ("view" in self._data)
+        own: Any = self._data.get("view", {})
+        taken = ("masks" if name == "masks" else f"{name} {own[name]}" for name in own)
+        view = f" (with {', '.join(taken)})" * bool(own)
         return f"observations {self.observations.space}{view} and actions {self.actions.space}"
 
     @classmethod
