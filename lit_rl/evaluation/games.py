@@ -54,11 +54,9 @@ class GameScorer(EpisodeScorer):
 
     def score(self, request: EvaluationRequest) -> dict[str, float] | None:
         try:
-            scores = self.play(request) | self._references_for(request) | self._rating(request)
+            return super().score(request)
         except Interrupted:
             return None
-        prefix = "test" if request.stage == "test" else "eval"
-        return {f"{prefix}/{name}": value for name, value in scores.items()}
 
     def play(self, request: EvaluationRequest) -> dict[str, float]:
         with closing(self._screen(request)) if self.render else nullcontext() as screen:
@@ -74,7 +72,8 @@ class GameScorer(EpisodeScorer):
             "draw_rate": float(np.mean(games.margins == 0)),
         } | {f"return/{agent}": float(games.returns[side].mean()) for agent, side in by_agent}
 
-    def _references_for(self, request: EvaluationRequest) -> dict[str, float]:
+    def _score_references(self, request: EvaluationRequest) -> dict[str, float]:
+        """With the rating, which holds it against earlier policies."""
         if self._references[0] != (key := (request.stage, self.seed(), self.settings())):
             rules = {RANDOM: None} | ({"baseline": self.baseline} if self.baseline else {})
             played = {k: self._against_opponent((None, one), request) for k, one in rules.items()}
@@ -82,7 +81,7 @@ class GameScorer(EpisodeScorer):
                 key,
                 {f"{k}_return": float(v.returns.mean()) for k, v in played.items()},
             )
-        return self._references[1]
+        return self._references[1] | self._rating(request)
 
     def _against_opponent(
         self, player: Player, request: EvaluationRequest, screen: Any = None

@@ -27,14 +27,18 @@ class Wants:
     state: bool = False
 
 
+def critic_only_keys(settings: TaskSettings) -> list[str]:
+    keys = settings.critic_only
+    return sorted({keys} if isinstance(keys, str) else set(keys))
+
+
 def environments_for(
     settings: TaskSettings, saved_spaces: Spaces | None = None, wants: Wants | None = None
 ) -> Environments:
     """With ``saved_spaces``, those of a model that is being loaded, none is opened yet."""
     if settings.env is None and saved_spaces is None:
         raise UserError("Name an environment: --model.env Pendulum-v1, or env= in Python.")
-    wants, private = wants or Wants(), settings.critic_only
-    private = sorted({private} if isinstance(private, str) else set(private))
+    wants, private = wants or Wants(), critic_only_keys(settings)
     view = View(settings.image_layout, wants.images_of_any_type, bool(settings.action_masks))
     task = Task(
         settings.env,

@@ -144,8 +144,7 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
     # In a team, the others' noise drowns a distant reward sooner.
     share, least = (5, SHORTEST_HORIZON / 2) if "central_critic" in usual else (2, SHORTEST_HORIZON)
-    horizon = max((facts.longest_episode or np.inf) / share, least)
-    if (gamma := round(1 - 1 / horizon, 3)) < usual["gamma"]:
+    if (gamma := _discount_over(facts, share, least)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
     if not own.agents and not _has_measurements(own.observations):
         found.append(("as it shows only images or choices", {"normalize_obs": False}))
@@ -179,9 +178,14 @@ def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
         changes |= {"hidden_sizes": [256, 128], "activation": "elu"}
     elif size >= THOUSANDS and not own.agents:
         # Short rollouts lean on the critic, which is slow to learn a distant horizon.
-        horizon = max((facts.longest_episode or np.inf) / 6, SHORTEST_HORIZON)
-        changes |= FOR_THOUSANDS | {"gamma": min(round(1 - 1 / horizon, 3), usual["gamma"])}
+        gamma = _discount_over(facts, 6, SHORTEST_HORIZON)
+        changes |= FOR_THOUSANDS | {"gamma": min(gamma, usual["gamma"])}
     return changes
+
+
+def _discount_over(facts: Facts, parts: int, fewest_steps: float) -> float:
+    """The gamma that looks ahead over one of so many parts of the longest episode."""
+    return round(1 - 1 / max((facts.longest_episode or np.inf) / parts, fewest_steps), 3)
 
 
 def _has_measurements(observations: Any) -> bool:

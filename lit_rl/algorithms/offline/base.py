@@ -28,7 +28,7 @@ from lit_rl.experience.replay.sampler import Sampler
 from lit_rl.experience.replay.storage import Layout, Replay
 from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.experience.stream import Experience
-from lit_rl.experience.task_setup import environments_for
+from lit_rl.experience.task_setup import critic_only_keys, environments_for
 from lit_rl.graphs.capture import CapturedUpdate
 from lit_rl.integration.module import record_hparams
 from lit_rl.networks.mlp import MLP
@@ -128,12 +128,8 @@ class Offline(FromBatches):
             return super()._make_environments()
         if settings.baseline or settings.render:
             raise UserError("baseline and render need an env to play in. Name one, or drop them.")
-        private = (
-            [settings.critic_only]
-            if isinstance(settings.critic_only, str)
-            else settings.critic_only
-        )
-        view = View(settings.image_layout, True, settings.action_masks, critic_only=sorted(private))
+        private = critic_only_keys(settings)
+        view = View(settings.image_layout, True, settings.action_masks, critic_only=private)
         with naming(log.name):
             return environments_for(settings, log.own_spaces(view), self._wants())
 

@@ -44,12 +44,15 @@ class PPO(OnPolicy):
         self.kl_target = settings.kl_target
 
     def build_networks(self) -> None:
-        """With recurrent, the actor and the critic take the outputs of an LSTM that they share."""
-        if not (recurrent := self.recurrent):
+        if self.recurrent:
+            self._build_with_memory(self.recurrent)
+        else:
             super().build_networks()
-            return self.add_optimizer(
-                "both", self.actor, self.critic, lr=self._settings.lr, eps=1e-5
-            )
+        shared = [self.shared] if self.recurrent else []
+        self.add_optimizer("both", self.actor, self.critic, *shared, lr=self._settings.lr, eps=1e-5)
+
+    def _build_with_memory(self, recurrent: Recurrent) -> None:
+        """The actor and the critic take the outputs of an LSTM that they share."""
         size, sees_more = 2 * recurrent.size, bool(self.spaces.view.critic_only)
         self.actor = self.make_actor(Joined(None, REMEMBERED), size, self.spaces.actions)
         front = Joined(self.make_critic_encoder() if sees_more else None, REMEMBERED)
@@ -57,8 +60,6 @@ class PPO(OnPolicy):
         sizes = self.obs_size, recurrent.size
         self.shared = Remembering(self.make_encoder(), *sizes, self.make_activation, sees_more)
         self.memory_size = self.shared.lstm.state_size
-        networks = self.actor, self.critic, self.shared
-        self.add_optimizer("both", *networks, lr=self._settings.lr, eps=1e-5)
 
     @property
     def recurrent(self) -> Recurrent | None:
