@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from lit_rl.envs.adapters.environment import Spaces
 from lit_rl.envs.adapters.single_agent import AgentSpaces
+from lit_rl.envs.diagnose.text import filter_for_constant_text
 from lit_rl.envs.simulators import opening
 from lit_rl.envs.spaces.images import AUTO, Layout, layouts_of
 from lit_rl.envs.spaces.observations import Observations, View
+from lit_rl.envs.spaces.space_data import NoFixedSize
 from lit_rl.envs.task import Task
 from lit_rl.experience.environments import Environments
 from lit_rl.settings.checks import count
@@ -79,6 +81,18 @@ def with_any_masks(settings: TaskSettings, wants: Wants | None = None) -> Enviro
         return environments_for(replace(settings, action_masks=True), None, wants)
     opening.offer_to_the_next()
     return environments_for(replace(settings, action_masks=False), None, wants)
+
+
+def as_the_choice_takes(settings: TaskSettings, says_masks: bool) -> Environments:
+    """With any masks unless the user has said, and without any text that never changes."""
+    opened = environments_for if says_masks else with_any_masks
+    try:
+        return opened(settings)
+    except NoFixedSize:
+        bare = Task(settings.env, settings.env_kwargs or {}, [], settings.max_episode_steps)
+        if settings.env_wrappers or not (wrapper := filter_for_constant_text(bare)):
+            raise
+    return opened(replace(settings, env_wrappers=[wrapper]))
 
 
 def number_of(environments: Environments, settings: TaskSettings) -> int:

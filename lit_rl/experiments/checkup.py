@@ -24,7 +24,7 @@ from lit_rl.evaluation.references import random_policy
 from lit_rl.experience.collector import Collector
 from lit_rl.experience.environments import Environments
 from lit_rl.experience.replay.transitions import TimeStep
-from lit_rl.experience.task_setup import environments_for, number_of, with_any_masks
+from lit_rl.experience.task_setup import as_the_choice_takes, number_of
 from lit_rl.settings.learning import AlgorithmSettings
 from lit_rl.storage.plain_state import pack, unpack
 from lit_rl.support.devices import on_host
@@ -58,7 +58,7 @@ class Checkup:
 
     @classmethod
     def of_task(cls, settings: AlgorithmSettings, says_masks: bool = True) -> Self:
-        environments = (environments_for if says_masks else with_any_masks)(settings)
+        environments = as_the_choice_takes(settings, says_masks)
         number = number_of(environments, settings)
         return cls(environments, number, settings.num_workers, bool(settings.eval_episodes))
 

@@ -1,6 +1,7 @@
 """Choosing an algorithm and its settings from a task's facts, never from its name."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
@@ -17,7 +18,8 @@ from lit_rl.envs.simulators import opening
 from lit_rl.envs.task import Task
 from lit_rl.experience.logs.sources import open_log
 from lit_rl.experience.replay.storage import Layout
-from lit_rl.experience.task_setup import environments_for, with_any_masks
+from lit_rl.experience.task_setup import as_the_choice_takes
+from lit_rl.networks.image_torso import is_large_image
 from lit_rl.settings.declaration import declared_in
 from lit_rl.settings.extensions import Dataset
 from lit_rl.settings.presets import read_preset
@@ -39,6 +41,16 @@ BRIEF_STEP, FOR_BRIEF_STEPS = 0.01, {"gamma": 0.99, "n_step": 5, "noise_correlat
 """In seconds. The same foresight then takes more steps."""
 MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation": 0.5}
 """Lasting noise on so many joints topples a robot, and makes sums of rewards misleading."""
+FOR_SMALL_IMAGES = {
+    **{"hidden_sizes": [64], "prior_scale": 0, "num_envs": 32, "updates_per_step": 0.0625},
+    **{"lr": 2e-3, "target_update_every": 500, "final_epsilon": 0.01},
+}
+FOR_LARGE_IMAGES = FOR_SMALL_IMAGES | {
+    **{"hidden_sizes": [128], "layer_norm": False, "num_envs": 16, "updates_per_step": 0.125},
+    **{"batch_size": 64, "lr": 2.5e-4, "lr_decay": 0, "target_update_every": 2_000},
+    **{"n_step": 5, "prioritized": True, "eval_every": 50_000, "eval_episodes": 3},
+}
+"""For DQN. Convolutions make an update dear, so there are fewer, and no prior to run as well."""
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
 STEPS_OF_EACH_SIMULATED = 2_500
@@ -75,11 +87,13 @@ def choose(given: Mapping[str, Any]) -> Choice:
         return _for_a_log(given)
     settings = TaskSettings(**task)
     opening.offer_to_the_next(False)
-    environments = (environments_for if "action_masks" in given else with_any_masks)(settings)
+    environments = as_the_choice_takes(settings, "action_masks" in given)
     facts = cast(Facts, environments.facts)
     traits = _traits(facts, environments.task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
-    choice = _laid_over(preset, kind, lambda usual: _changes(facts, usual, given), given)
+    wrappers = [*environments.task.wrappers]
+    text: Changes = [("as its text never changes", {"env_wrappers": wrappers})] * bool(wrappers)
+    choice = _laid_over(preset, kind, lambda usual: text + _changes(facts, usual, given), given)
     opening.offer_to_the_next()
     return choice
 
@@ -142,6 +156,9 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS))
     elif "noise_correlation" in usual and own.actions.size >= MANY_JOINTS:
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
+    if "num_heads" in usual and (pictures := own.observations.pictures.values()):
+        is_large = any(is_large_image(one.shape) for one in pictures)
+        found.append(("for images", FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES))
     # In a team, the others' noise drowns a distant reward sooner.
     share, least = (5, SHORTEST_HORIZON / 2) if "central_critic" in usual else (2, SHORTEST_HORIZON)
     if (gamma := _discount_over(facts, share, least)) < usual["gamma"]:
@@ -161,9 +178,13 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append(("for the simulator", _for_a_simulator(facts, usual)))
     if facts.size or facts.is_one_instance:
         found.append(("as the task makes its own environments", {"num_envs": facts.size or 1}))
-    elif (workers := given.get("num_workers") or 0) > usual["num_envs"]:
+    elif (workers := given.get("num_workers") or 0) > _after(found, usual)["num_envs"]:
         found.append(("one for each worker", {"num_envs": workers}))
     return found
+
+
+def _after(changes: Changes, usual: Mapping[str, Any]) -> Mapping[str, Any]:
+    return ChainMap(*(arguments for _, arguments in reversed(changes)), dict(usual))
 
 
 def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
@@ -195,5 +216,7 @@ def _has_measurements(observations: Any) -> bool:
 
 def _shown(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(str, value))}]"
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, dict):
+        return str(value["class_path"])
     return str(value).lower() if isinstance(value, bool | str) else f"{value:,}"

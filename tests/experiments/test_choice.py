@@ -70,6 +70,25 @@ def test_a_robot_with_many_joints_or_brief_steps_gets_less_lasting_noise(joints,
     assert (arguments["n_step"], arguments["noise_correlation"], arguments["tau"]) == expected
 
 
+@pytest.mark.parametrize(("side", "num_envs", "prioritized"), [(10, 32, None), (84, 20, True)])
+def test_dqn_on_images_makes_fewer_updates_with_no_prior(side, num_envs, prioritized):
+    shown = spaces.Box(0, 255, (3, side, side), np.uint8)
+    env = with_spaces(observations=shown, actions=spaces.Discrete(3))
+    arguments = choose({"env": env, "num_workers": 20}).arguments
+    assert arguments["updates_per_step"] < 0.25 and arguments["prior_scale"] == 0
+    assert (arguments["num_envs"], arguments.get("prioritized")) == (num_envs, prioritized)
+
+
+def test_text_is_left_out_only_where_it_never_changes(capsys):
+    arguments = [f"--model.{name}={value}" for name, value in SHORT.items()]
+    main(["fit", "--model.env=MiniGrid-DoorKey-5x5-v0", "--model.learning_starts=32", *arguments])
+    assert "FilterObservation], as its text never changes" in capsys.readouterr().out
+    with_mission = gym.make("MiniGrid-DoorKey-5x5-v0").reset(seed=0)[0]
+    assert final_model(run_folders()[0]).predict(with_mission)[0] in range(7)
+    with pytest.raises(UserError, match="no fixed size.*FilterObservation"):
+        choose({"env": "MiniGrid-GoToObject-6x6-N2-v0"})
+
+
 def test_a_replay_of_pictures_is_kept_within_four_gigabytes():
     arguments = choose({"env": with_spaces(observations=PICTURE)}).arguments
     assert 0.9 < arguments["buffer_size"] * 3 * 84 * 84 / 4e9 < 1

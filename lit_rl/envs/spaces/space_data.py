@@ -26,6 +26,10 @@ def require_bounded(space: spaces.Space[Any]) -> None:
         _require_bounded("values", math.prod(getattr(leaf, "shape", None) or ()), LARGEST_BOX)
 
 
+class NoFixedSize(UserError):
+    """A space that no array can hold."""
+
+
 def space_to_data(space: spaces.Space[Any]) -> dict[str, Any]:
     match space:
         case spaces.Box():
@@ -52,9 +56,10 @@ def space_to_data(space: spaces.Space[Any]) -> dict[str, Any]:
             return {"type": "Dict", "parts": parts}
     if not isinstance(space, spaces.Space):
         raise UserError(f"A space must be one of gymnasium.spaces, not {space!r}.")
-    raise UserError(
+    raise NoFixedSize(
         f"The space {space} has no fixed size. Use a wrapper (env_wrappers) that turns it into "
-        "Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these."
+        "Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these. To drop a part "
+        "that the policy can do without, use gymnasium.wrappers.FilterObservation."
     )
 
 
