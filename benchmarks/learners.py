@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -16,11 +15,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 import lit_rl
-from lit_rl.cli.config_files import parse_yaml
 from lit_rl.envs.task import Task
+from lit_rl.settings.presets import read_preset
 from lit_rl.support.imports import import_object
 
-CONFIGS = Path(__file__).parents[1] / "configs"
 FIRST_EPISODE = 1_000_000
 Predict = Callable[..., tuple[Any, Any]]
 Watcher = Callable[[int, Predict], bool]
@@ -37,8 +35,8 @@ class Preset:
     changes: dict[str, Any] = field(default_factory=dict)
 
     def read(self) -> tuple[Any, dict[str, Any]]:
-        model = parse_yaml((CONFIGS / f"{self.name}.yaml").read_text(), self.name)["model"]
-        return getattr(lit_rl, model["class_path"]), model["init_args"] | self.changes
+        algorithm, arguments = read_preset(self.name)
+        return getattr(lit_rl, algorithm), arguments | self.changes
 
     def make_env(self) -> gym.Env[Any, Any]:
         _, given = self.read()
@@ -97,8 +95,10 @@ def falling_from(start: float) -> Callable[[float], float]:
     return lambda share_left: start * share_left
 
 
-def scores(env: gym.Env[Any, Any], predict: Predict, episodes: int) -> dict[str, float]:
-    rows = [_play(env, predict, FIRST_EPISODE + index) for index in range(episodes)]
+def scores(
+    env: gym.Env[Any, Any], predict: Predict, episodes: int, first: int = FIRST_EPISODE
+) -> dict[str, float]:
+    rows = [_play(env, predict, first + index) for index in range(episodes)]
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 

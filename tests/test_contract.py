@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import yaml
 
 import lit_rl
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.cli import main
 from lit_rl.envs.examples.rule_logs import write_log
 from lit_rl.envs.scripted_car import write_dataset
+from lit_rl.settings.presets import read_preset
 from lit_rl.support.seeding import draw_seed, generator_for
 from tests.experiments.exported import assert_export_matches
 from tests.families import FAMILIES, name_of
@@ -76,24 +76,24 @@ def test_it_trains_in_bfloat16_with_float32_weights(algorithm):
 def test_a_preset_trains(preset, monkeypatch, tmp_path):
     short = {"total_steps": 40, "batch_size": 8, "max_episode_steps": 10, "eval_every": 0}
     short["eval_episodes"] = 1
-    model = yaml.safe_load((CONFIGS / preset).read_text())["model"]
-    if issubclass(getattr(lit_rl, model["class_path"]), lit_rl.OffPolicy):
+    algorithm, arguments = read_preset(preset.removesuffix(".yaml"))
+    if issubclass(getattr(lit_rl, algorithm), lit_rl.OffPolicy):
         short.update(learning_starts=32, updates_per_step=0.25)
-    if "env" not in model["init_args"]:
+    if "env" not in arguments:
         team = "pettingzoo.classic.tictactoe_v3" if "self" in preset else "mpe2.simple_spread_v4"
         own = {"BootstrappedDQN": "CartPole-v1", "MADDPG": team, "MAPPO": team}
-        short["env"] = own.get(model["class_path"], "Pendulum-v1")
-    if model["class_path"] == "MAPPO":
+        short["env"] = own.get(algorithm, "Pendulum-v1")
+    if algorithm == "MAPPO":
         short["num_envs"] = 2
-    if model["class_path"] in ("BC", "IQL"):
+    if algorithm in ("BC", "IQL"):
         write_log("stockroom", Path("log.csv"), episodes=2)
         columns = "{source: log.csv, observations: stock, actions: crates, rewards: profit}"
         short = {"total_updates": 4, "dataset": columns}
-    if "compile" in model["init_args"]:
+    if "compile" in arguments:
         short["compile"] = False
     if "breakout" in preset:
         short["hidden_sizes"] = "[8]"  # ten heads of 512 make a checkpoint of 250 MB
-    if "demonstrations" in model["init_args"]:
+    if "demonstrations" in arguments:
         monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
         write_dataset()
     flags = [f"--model.{name}={value}" for name, value in short.items()]

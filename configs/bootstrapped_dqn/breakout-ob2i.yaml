@@ -1,8 +1,5 @@
 # OB2I: optimistic bootstrapping and backward induction.
+extends: bootstrapped_dqn/breakout-bebu
 model:
-  class_path: BootstrappedDQN
   init_args:
-    env: BreakoutNoFrameskip-v4
-    eval_epsilon: 0.01 # a greedy policy can send the ball round one loop for ever
-    ebu: true
     bonus: true

@@ -1,7 +1,5 @@
 # BDQN with randomised priors.
+extends: bootstrapped_dqn/breakout
 model:
-  class_path: BootstrappedDQN
   init_args:
-    env: BreakoutNoFrameskip-v4
-    eval_epsilon: 0.01 # a greedy policy can send the ball round one loop for ever
     prior_scale: 3

@@ -1,4 +1,4 @@
-# Small heads, and fewer, larger updates than the Breakout presets.
+# BDQN for one processor core: small frames, small heads, and fewer, larger updates.
 model:
   class_path: BootstrappedDQN
   init_args:

@@ -1,4 +1,4 @@
-# An action is one of 5 moves with one of 10 words.
+# Each agent's goal is known only to the other. An action is one of 5 moves with one of 10 words.
 model:
   class_path: MADDPG
   init_args:

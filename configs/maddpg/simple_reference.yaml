@@ -1,23 +1,8 @@
-# Each agent's goal is known only to the other.
+# The same task with continuous moves and messages.
+extends: maddpg/simple_reference-discrete
 model:
-  class_path: MADDPG
   init_args:
-    env: mpe2.simple_reference_v3
     env_kwargs: {continuous_actions: true}
-    total_steps: 125_000
-    num_envs: 32
-    normalize_obs: true
-    gamma: 0.9
-    n_step: 3
-    updates_per_step: 0.0625
-    batch_size: 256
-    lr: 2e-3
-    lr_decay: 0.8
-    tau: 0.05
     noise_scale: 2.5
     final_noise_scale: 1.0
     noise_theta: 0.3
-    relational:
-      encoder_size: 16
-      message_size: 32
-      critics_see_memory: false

@@ -79,12 +79,27 @@ def read_config(name: str) -> dict[str, Any]:
     return config
 
 
+def with_its_bases(config: dict[str, Any]) -> list[dict[str, Any]]:
+    """The presets that it ``extends``, and then itself: in the order in which they are laid."""
+    if (base := config.pop("extends", None)) is None:
+        return [config]
+    if (name := _short(str(base))) not in (shipped := presets()):
+        raise UserError(
+            f"extends takes the name of one preset, and there is none called '{base}'."
+            f"{did_you_mean(name, shipped)} To build on a file, give --config twice."
+        )
+    return [*with_its_bases(read_config(str(shipped[name]))), config]
+
+
+def _short(name: str) -> str:
+    return name.removeprefix("configs/").removesuffix(".yaml")
+
+
 def _find(name: str) -> Path:
     path = Path(name).expanduser()
     if os.path.exists(path) and not path.is_dir():  # Path.exists raises for an overlong name
         return path
-    short = name.removeprefix("configs/").removesuffix(".yaml")
-    if short not in (shipped := presets()):
+    if (short := _short(name)) not in (shipped := presets()):
         raise UserError(
             f"There is no config file or preset '{name}'.{did_you_mean(short, shipped)}"
         )

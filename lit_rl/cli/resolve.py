@@ -10,7 +10,7 @@ from typing import Any
 
 from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
 from lit_rl.cli import verbatim
-from lit_rl.cli.config_files import SUFFIXES, is_quoted, parse_flag, read_config
+from lit_rl.cli.config_files import SUFFIXES, is_quoted, parse_flag, read_config, with_its_bases
 from lit_rl.cli.help import OPTIONS, command_help, describe
 from lit_rl.cli.models import Described, described, given_class
 from lit_rl.cli.trainer_arguments import trainer_arguments
@@ -181,13 +181,15 @@ def _split(args: list[str]) -> list[Option]:
             value = remaining.pop()
         if value is None and flag != "print_config" and not flag.endswith(".help"):
             raise UserError(f"--{flag} needs a value, such as a number or true.")
-        options.append(_as_option(flag, value))
+        if flag == "config":
+            configs = with_its_bases(read_config(str(value)))
+            options += [(flag, _as_given(_nested(config))) for config in configs]
+        else:
+            options.append(_as_option(flag, value))
     return options
 
 
 def _as_option(flag: str, value: Any) -> Option:
-    if flag == "config":
-        return flag, _as_given(_nested(read_config(value)))
     if flag in ("model", "trainer") and (value.startswith("{") or value.endswith(SUFFIXES)):
         return "config", _as_given(_nested({flag: read_config(value)}))
     if flag == "model":

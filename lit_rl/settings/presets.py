@@ -17,5 +17,6 @@ def presets() -> dict[str, Path]:
 
 def read_preset(name: str) -> tuple[str, dict[str, Any]]:
     """Its algorithm's name, and its arguments."""
-    model = yaml.load(presets()[name].read_bytes(), Loader)["model"]
-    return model["class_path"], model["init_args"]
+    config = yaml.load(presets()[name].read_bytes(), Loader)
+    algorithm, below = read_preset(config["extends"]) if "extends" in config else ("", {})
+    return config["model"].get("class_path", algorithm), below | config["model"]["init_args"]

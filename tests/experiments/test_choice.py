@@ -85,7 +85,7 @@ def test_text_is_left_out_only_where_it_never_changes(capsys):
     assert "FilterObservation], as its text never changes" in capsys.readouterr().out
     with_mission = gym.make("MiniGrid-DoorKey-5x5-v0").reset(seed=0)[0]
     assert final_model(run_folders()[0]).predict(with_mission)[0] in range(7)
-    with pytest.raises(UserError, match="no fixed size.*FilterObservation"):
+    with pytest.raises(UserError, match=r"no fixed size.*FilterObservation"):
         choose({"env": "MiniGrid-GoToObject-6x6-N2-v0"})
 
 
