@@ -35,6 +35,10 @@ ONLY_THE_TASK = {
     "walker-bullet": ("Walker2DBulletEnv-v0", 200_000),
     "cheetah-bullet": ("HalfCheetahBulletEnv-v0", 300_000),
     "ant-bullet": ("AntBulletEnv-v0", 300_000),
+    "hopper-bullet": ("HopperBulletEnv-v0", 300_000),
+    "pendulum": ("Pendulum-v1", 40_000),
+    "lander-continuous": ("LunarLanderContinuous-v3", 100_000),
+    "bipedal": ("BipedalWalker-v3", 300_000),
     "hopper": ("Hopper-v5 eval_every=5000", 100_000),
     "walker": ("Walker2d-v5", 300_000),
     "humanoid": ("Humanoid-v5", 300_000),
@@ -46,6 +50,10 @@ ONLY_THE_TASK = {
     "double-pendulum": ("InvertedDoublePendulum-v5", 50_000),
     "cliff": ("CliffWalking-v1 eval_max_steps=200", 50_000),
     "lake": ("FrozenLake8x8-v1", 200_000),
+}
+ENOUGH = {
+    **{"hopper-bullet": 2_200, "ant-bullet": 2_400, "lander-continuous": 250, "bipedal": 305},
+    **{"walker": 5_000, "humanoid": 5_500},
 }
 ALL_SIX = "n_step=3 prioritized=true ere=true munchausen=true iqn=true d2rl=true"
 
@@ -65,7 +73,7 @@ class Case:
 
 CASES = {
     **{
-        f"auto-{name}": Case(None, f"env={env} total_steps={steps}")
+        f"auto-{name}": Case(None, f"env={env} total_steps={steps}", solved_at=ENOUGH.get(name))
         for name, (env, steps) in ONLY_THE_TASK.items()
     },
     "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000 compile=true", episodes=10),

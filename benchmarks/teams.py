@@ -34,6 +34,12 @@ def mean_return(best: Path) -> str:
     return f"{scores(best)['test/return']:.3g}"
 
 
+def food_found(best: Path) -> str:
+    """By both agents together, as the task's papers count it."""
+    greedy, sampled = (2 * scores(best, eval_deterministic=d)["test/return"] for d in (True, False))
+    return f"{greedy:.3f}, and {sampled:.3f} with sampled actions"
+
+
 def lines_lost(best: Path) -> str:
     """Against every sequence of the opponent's moves, on each side."""
     model = lit_rl.load(best)
@@ -92,8 +98,8 @@ CASES: dict[str, tuple[dict[str, Any], Callable[[Path], str]]] = {
     "four": ({"env": "pettingzoo.classic.connect_four_v3", "total_steps": 10**6}, win_rates),
     "spread": ({"env": "mpe2.simple_spread_v4", "total_steps": 700_000}, mean_return),
     "forage": (
-        {"env": "lbforaging:Foraging-2s-8x8-2p-2f-v3", "recurrent": True, "total_steps": 10**6},
-        mean_return,
+        {"env": "lbforaging:Foraging-2s-8x8-2p-2f-v3", "recurrent": True, "total_steps": 600_000},
+        food_found,
     ),
     "navigation": (
         {

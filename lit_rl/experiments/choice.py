@@ -41,16 +41,9 @@ BRIEF_STEP, FOR_BRIEF_STEPS = 0.01, {"gamma": 0.99, "n_step": 5, "noise_correlat
 """In seconds. The same foresight then takes more steps."""
 MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation": 0.5}
 """Lasting noise on so many joints topples a robot, and makes sums of rewards misleading."""
-FOR_SMALL_IMAGES = {
-    **{"hidden_sizes": [64], "prior_scale": 0, "num_envs": 32, "updates_per_step": 0.0625},
-    **{"lr": 2e-3, "target_update_every": 500, "final_epsilon": 0.01},
-}
-FOR_LARGE_IMAGES = FOR_SMALL_IMAGES | {
-    **{"hidden_sizes": [128], "layer_norm": False, "num_envs": 16, "updates_per_step": 0.125},
-    **{"batch_size": 64, "lr": 2.5e-4, "lr_decay": 0, "target_update_every": 2_000},
-    **{"n_step": 5, "prioritized": True, "eval_every": 50_000, "eval_episodes": 3},
-}
-"""For DQN. Convolutions make an update dear, so there are fewer, and no prior to run as well."""
+FOR_SMALL_IMAGES, FOR_LARGE_IMAGES = "bootstrapped_dqn/minatar_breakout", "bootstrapped_dqn/pong"
+"""Convolutions make an update dear, so DQN takes the settings of these in place of its own."""
+OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon")
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
 STEPS_OF_EACH_SIMULATED = 2_500
@@ -119,9 +112,9 @@ def _laid_over(
     usual = {name: one.default for name, one in known.items()} | arguments
     reasons = [f"Chose {algorithm} with the preset {preset}, since the task has {kind}"]
     for why, changes in departures(usual):
-        if changes := {
-            name: changes[name] for name in changes if name in known and name not in given
-        }:
+        now = usual | arguments
+        free = (name for name in changes if name in known and name not in given)
+        if changes := {name: changes[name] for name in free if changes[name] != now[name]}:
             arguments |= changes
             reasons.append(f"{', '.join(f'{k} {_shown(v)}' for k, v in changes.items())}, {why}")
     if unknown := [name for name in given if name not in known]:
@@ -156,24 +149,14 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS))
     elif "noise_correlation" in usual and own.actions.size >= MANY_JOINTS:
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
-    if "num_heads" in usual and (pictures := own.observations.pictures.values()):
-        is_large = any(is_large_image(one.shape) for one in pictures)
-        found.append(("for images", FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES))
     # In a team, the others' noise drowns a distant reward sooner.
     share, least = (5, SHORTEST_HORIZON / 2) if "central_critic" in usual else (2, SHORTEST_HORIZON)
     if (gamma := _discount_over(facts, share, least)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
-    if not own.agents and not _has_measurements(own.observations):
-        found.append(("as it shows only images or choices", {"normalize_obs": False}))
+    found += _for_the_observations(own, usual)
     most = MOST_REPLAY_BYTES // Layout.of(own, depth=facts.stack_depth).bytes_per_transition
     if most < min(usual.get("buffer_size", 0), given.get("total_steps") or usual["total_steps"]):
         found.append(("to keep the replay within 4 GB", {"buffer_size": int(most)}))
-    members = own.members.values() if own.agents else [own]
-    sizes = [math.prod(one.shape) for m in members for one in m.observations.pictures.values()]
-    if own.agents and 0 < max(sizes, default=0) <= SMALL_BOARD:
-        found.append(
-            ("as so small a board is quicker without convolutions", {"image_layout": "flat"})
-        )
     if facts.device:
         found.append(("for the simulator", _for_a_simulator(facts, usual)))
     if facts.size or facts.is_one_instance:
@@ -181,6 +164,32 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
     elif (workers := given.get("num_workers") or 0) > _after(found, usual)["num_envs"]:
         found.append(("one for each worker", {"num_envs": workers}))
     return found
+
+
+def _for_the_observations(own: Any, usual: Mapping[str, Any]) -> Changes:
+    members = own.members.values() if own.agents else [own]
+    pictures = [one for member in members for one in member.observations.pictures.values()]
+    found: Changes = []
+    is_board = 0 < max((math.prod(one.shape) for one in pictures), default=0) <= SMALL_BOARD
+    if is_board:
+        flat = {"image_layout": "flat"}
+        found.append(("as so small a board is quicker without convolutions", flat))
+    elif pictures and "num_heads" in usual:
+        is_large = any(is_large_image(one.shape) for one in pictures)
+        found.append(("for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)))
+    has_codes = is_board and any(one.brightest > 1 for one in pictures)
+    if not (own.agents or has_codes or _has_measurements(own.observations)):
+        found.append(("as it shows only images or choices", {"normalize_obs": False}))
+    return found
+
+
+def _as_in(preset: str) -> dict[str, Any]:
+    """Its settings for learning, with the defaults of those that it leaves alone."""
+    algorithm, own = read_preset(preset)
+    known = declared_in(SETTINGS_BY_NAME[algorithm])
+    _, fast = read_preset(PRESETS["discrete"][0])
+    undone = {name: known[name].default for name in fast if not name.startswith("normalize")}
+    return {name: value for name, value in (undone | own).items() if name not in OF_THE_TASK}
 
 
 def _after(changes: Changes, usual: Mapping[str, Any]) -> Mapping[str, Any]:

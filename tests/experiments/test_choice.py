@@ -83,8 +83,10 @@ def test_text_is_left_out_only_where_it_never_changes(capsys):
     arguments = [f"--model.{name}={value}" for name, value in SHORT.items()]
     main(["fit", "--model.env=MiniGrid-DoorKey-5x5-v0", "--model.learning_starts=32", *arguments])
     assert "FilterObservation], as its text never changes" in capsys.readouterr().out
+    model = final_model(run_folders()[0])
+    assert model.normalize_obs and not model.spaces.observations.pictures
     with_mission = gym.make("MiniGrid-DoorKey-5x5-v0").reset(seed=0)[0]
-    assert final_model(run_folders()[0]).predict(with_mission)[0] in range(7)
+    assert model.predict(with_mission)[0] in range(7)
     with pytest.raises(UserError, match=r"no fixed size.*FilterObservation"):
         choose({"env": "MiniGrid-GoToObject-6x6-N2-v0"})
 

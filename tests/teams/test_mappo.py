@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Discrete
 
 import lit_rl
 from lit_rl import MADDPG, MAPPO, PPO
 from lit_rl.cli import main
 from lit_rl.support.messages import UserError
+from tests.algorithms.teams import Team
 from tests.support import assert_resumes_exactly, fit, same_weights, seeded
 from tests.teams.tiny_games import Recall, Shifts
 
@@ -45,6 +47,26 @@ def test_absent_agents_add_nothing_to_the_samples_or_the_statistics():
     assert model.normalizer.count.flatten().tolist() == [4, 8, 16]
     assert model.normalizer.mean[1, 0] == 3.5 and model.return_normalizer.count == 28
     assert early.obs["team"].shape[1] == 2 and early.value_target.mean().abs() < 1e-5
+
+
+class Roles(Team):
+    """Two agents see the same, and each is paid for another action."""
+
+    def __init__(self):
+        self.spaces = {f"agent_{i}": (Box(-1, 1, (1,)), Discrete(2)) for i in range(2)}
+
+    def observe(self):
+        return dict.fromkeys(self.agents, np.array([self.cue], np.float32))
+
+    def outcome(self, actions):
+        rewards = {agent: float(agent.endswith(str(action))) for agent, action in actions.items()}
+        return rewards, dict.fromkeys(actions, "end")
+
+
+@pytest.mark.parametrize(("given", "score"), [({}, 1), ({"index_scale": 0}, 0.5)])
+def test_the_presets_faint_index_still_teaches_roles(given, score):
+    model = seeded(lit_rl.auto, env=Roles, total_steps=4096, compile=False, **given)
+    assert fit(model).progress.evaluation["eval/return"] == score
 
 
 @pytest.mark.parametrize("more", [MEMORY, {"overlap": True, "share": "none"}])

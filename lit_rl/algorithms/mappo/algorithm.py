@@ -133,7 +133,8 @@ class MAPPO(PPO):
             shared = Remembering(front, size, self.recurrent.size, self.make_activation, True)
             front, size = Joined(None, REMEMBERED), shared.lstm.out_size
             beside[REMEMBERED] = size
-        squad = Squad(self.spaces, agents, self.make_actor(front, size, own.actions), shared)
+        actor = self.make_actor(front, size, own.actions)
+        squad = Squad(self.spaces, agents, actor, shared, self._settings.index_scale)
         critic_front = Joined(of_critic, *(name for name in beside if beside[name]))
         return squad, self.make_critic(critic_front, int(of_critic.out_size) + sum(beside.values()))  # type: ignore[arg-type]
 

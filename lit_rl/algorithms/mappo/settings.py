@@ -34,6 +34,11 @@ class MAPPOSettings(PPOSettings):
         "Which agents share weights. With kind, those that have the same spaces and the same name "
         "before the last underscore.",
     )
+    index_scale: float = setting(
+        1.0,
+        "The size of the one-hot input that tells shared weights which agent they act for. With a "
+        "small one, agents take fixed roles only where nothing else serves.",
+    )
     self_play: bool | SelfPlay | None = setting(
         None,
         "For two sides that oppose each other: play against a pool of earlier policies, and score "

@@ -45,7 +45,12 @@ class Squad(nn.Module):
     identity: Tensor
 
     def __init__(
-        self, spaces: TeamSpaces, agents: list[int], actor: nn.Module, shared: Remembering | None
+        self,
+        spaces: TeamSpaces,
+        agents: list[int],
+        actor: nn.Module,
+        shared: Remembering | None,
+        index_scale: float,
     ) -> None:
         super().__init__()
         own = list(spaces.members.values())[agents[0]]
@@ -54,7 +59,7 @@ class Squad(nn.Module):
         self.pictures = spaces.picture_names[agents[0]]
         self.options = own.actions.size if spaces.discrete[agents[0]] else 0
         self.action_width, self.widest = (own.action_shape or (0,))[0], spaces.action_shape[1]
-        self.register_buffer("identity", torch.eye(len(agents)), persistent=False)
+        self.register_buffer("identity", index_scale * torch.eye(len(agents)), persistent=False)
 
     def inputs(self, obs: Any, only: int | None = None) -> dict[str, Tensor]:
         """Each agent's own observation as a row, or that of ``only`` this agent of the team."""
