@@ -95,7 +95,7 @@ def win_rates(best: Path) -> str:
 
 CASES: dict[str, tuple[dict[str, Any], Callable[[Path], str]]] = {
     "noughts": ({"env": "pettingzoo.classic.tictactoe_v3", "total_steps": 300_000}, lines_lost),
-    "four": ({"env": "pettingzoo.classic.connect_four_v3", "total_steps": 10**6}, win_rates),
+    "four": ({"env": "pettingzoo.classic.connect_four_v3", "total_steps": 2_500_000}, win_rates),
     "spread": ({"env": "mpe2.simple_spread_v4", "total_steps": 700_000}, mean_return),
     "forage": (
         {"env": "lbforaging:Foraging-2s-8x8-2p-2f-v3", "recurrent": True, "total_steps": 600_000},
@@ -105,7 +105,7 @@ CASES: dict[str, tuple[dict[str, Any], Callable[[Path], str]]] = {
         {
             "env": "vmas/navigation",
             "env_kwargs": {"n_agents": 3, "shared_rew": False},  # as BenchMARL has it
-            "total_steps": 300_000,
+            "total_steps": 120_000,
         },
         mean_return,
     ),

@@ -12,11 +12,11 @@ model:
     hidden_sizes: [128, 128]
     activation: relu
     normalize_obs: true
-    central_critic: false # with it, simple_spread is learned about half as quickly
+    central_critic: false # with it, simple_spread is learned more slowly
     index_scale: 0.1 # else each agent settles for a landmark of its own, however far
     gae_lambda: 0.2 # a longer sum takes in the noise of the others' actions
     clip_range: 0.3
-    entropy_coef: 0.04
+    entropy_coef: 0.05
     lr: 1.5e-3
     lr_decay: true
     initial_std: 0.6

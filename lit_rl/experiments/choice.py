@@ -3,6 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
 from lit_rl.algorithms.offline.settings import OfflineSettings
 from lit_rl.envs.diagnose.facts import Facts, privileged_keys
 from lit_rl.envs.diagnose.sides import are_opposed
+from lit_rl.envs.diagnose.time_limit import undeclared_limit
 from lit_rl.envs.simulators import opening
 from lit_rl.envs.task import Task
 from lit_rl.experience.logs.sources import open_log
@@ -82,6 +84,8 @@ def choose(given: Mapping[str, Any]) -> Choice:
     opening.offer_to_the_next(False)
     environments = as_the_choice_takes(settings, "action_masks" in given)
     facts = cast(Facts, environments.facts)
+    if not (facts.longest_episode or facts.is_vector):
+        facts = replace(facts, longest_episode=undeclared_limit(environments.task))
     traits = _traits(facts, environments.task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
     wrappers = [*environments.task.wrappers]
@@ -149,9 +153,7 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS))
     elif "noise_correlation" in usual and own.actions.size >= MANY_JOINTS:
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
-    # In a team, the others' noise drowns a distant reward sooner.
-    share, least = (5, SHORTEST_HORIZON / 2) if "central_critic" in usual else (2, SHORTEST_HORIZON)
-    if (gamma := _discount_over(facts, share, least)) < usual["gamma"]:
+    if (gamma := _discount_over(facts, 2)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
     found += _for_the_observations(own, usual)
     most = MOST_REPLAY_BYTES // Layout.of(own, depth=facts.stack_depth).bytes_per_transition
@@ -208,14 +210,14 @@ def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
         changes |= {"hidden_sizes": [256, 128], "activation": "elu"}
     elif size >= THOUSANDS and not own.agents:
         # Short rollouts lean on the critic, which is slow to learn a distant horizon.
-        gamma = _discount_over(facts, 6, SHORTEST_HORIZON)
+        gamma = _discount_over(facts, 6)
         changes |= FOR_THOUSANDS | {"gamma": min(gamma, usual["gamma"])}
     return changes
 
 
-def _discount_over(facts: Facts, parts: int, fewest_steps: float) -> float:
+def _discount_over(facts: Facts, parts: int) -> float:
     """The gamma that looks ahead over one of so many parts of the longest episode."""
-    return round(1 - 1 / max((facts.longest_episode or np.inf) / parts, fewest_steps), 3)
+    return round(1 - 1 / max((facts.longest_episode or np.inf) / parts, SHORTEST_HORIZON), 3)
 
 
 def _has_measurements(observations: Any) -> bool:

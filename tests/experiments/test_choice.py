@@ -58,6 +58,25 @@ def test_the_discount_looks_no_further_than_half_an_episode(limit, gamma):
 
 
 @pytest.mark.parametrize(
+    ("lengths", "is_cut", "gamma"),
+    [([50], True, 0.96), ([50], False, 0.985), ([9, 50], True, 0.985)],
+)
+def test_a_limit_that_the_environment_keeps_by_itself_counts_too(lengths, is_cut, gamma):
+    class Counting(gym.Env):
+        observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            self.left = lengths[0] if not seed else lengths[-1]
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            self.left -= 1
+            return action, 0.0, not (self.left or is_cut), is_cut and not self.left, {}
+
+    assert choose({"env": Counting}).arguments["gamma"] == gamma
+
+
+@pytest.mark.parametrize(
     ("joints", "seconds", "expected"),
     [(5, 0.01, (3, 0.9, 0.05)), (6, 0.01, (1, 0.5, 0.02)), (6, 0.008, (5, 0.5, 0.05))],
 )

@@ -7,7 +7,9 @@ from gymnasium.spaces import Box, Discrete
 
 import lit_rl
 from lit_rl import MADDPG, MAPPO, PPO
+from lit_rl.algorithms.mappo.value_scale import observe_targets
 from lit_rl.cli import main
+from lit_rl.networks.normalizer import RunningNormalizer
 from lit_rl.support.messages import UserError
 from tests.algorithms.teams import Team
 from tests.support import assert_resumes_exactly, fit, same_weights, seeded
@@ -47,6 +49,15 @@ def test_absent_agents_add_nothing_to_the_samples_or_the_statistics():
     assert model.normalizer.count.flatten().tolist() == [4, 8, 16]
     assert model.normalizer.mean[1, 0] == 3.5 and model.return_normalizer.count == 28
     assert early.obs["team"].shape[1] == 2 and early.value_target.mean().abs() < 1e-5
+
+
+def test_new_statistics_of_the_targets_leave_a_critics_values_as_they_were():
+    scale, head, features = RunningNormalizer(()), torch.nn.Linear(3, 1), torch.randn(5, 3)
+    before = 20 + 10 * head(features)
+    for targets in ([10.0, 30.0], [-10.0, 70.0]):
+        observe_targets(scale, head, torch.tensor(targets))
+    assert (scale.mean.item(), scale.std.item()) == pytest.approx((25, 875**0.5))
+    assert torch.allclose(25 + 875**0.5 * head(features), before, atol=1e-5)
 
 
 class Roles(Team):

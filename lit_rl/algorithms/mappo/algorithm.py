@@ -119,6 +119,8 @@ class MAPPO(PPO):
         self.value_scales: Any = nn.ModuleList(RunningNormalizer(()) for _ in squads)
         self.memory_size = len(spaces.agents) * state_size
         for index, networks in enumerate(zip(squads, critics, strict=True)):
+            # Random values would stay in the targets' statistics, and dwarf small rewards.
+            nn.init.zeros_(self.head_of_critic(index).weight)
             self.add_optimizer(f"squad_{index}", *networks, lr=settings.lr, eps=1e-5)
 
     def _make_squad(self, agents: list[int]) -> tuple[Squad, nn.Module]:
@@ -137,6 +139,10 @@ class MAPPO(PPO):
         squad = Squad(self.spaces, agents, actor, shared, self._settings.index_scale)
         critic_front = Joined(of_critic, *(name for name in beside if beside[name]))
         return squad, self.make_critic(critic_front, int(of_critic.out_size) + sum(beside.values()))  # type: ignore[arg-type]
+
+    def head_of_critic(self, squad: int) -> nn.Linear:
+        head: nn.Linear = self.critics[squad][-1].head  # type: ignore[index]
+        return head
 
     def inputs_of(self, index: int, obs: Any) -> dict[str, Tensor]:
         """What this squad's actor and critic take, with a row for each of its agents."""

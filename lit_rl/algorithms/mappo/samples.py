@@ -9,6 +9,7 @@ from torch import Tensor
 from lit_rl.algorithms.mappo.credit import team_advantages
 from lit_rl.algorithms.mappo.pool import MATCH_SIZE
 from lit_rl.algorithms.mappo.squads import of_agents
+from lit_rl.algorithms.mappo.value_scale import observe_targets
 from lit_rl.algorithms.on_policy import Samples, rows_of
 from lit_rl.algorithms.ppo.sequences import Sequences
 from lit_rl.experience.rollouts import Rollout, rows_per_piece
@@ -56,7 +57,7 @@ def samples_by_squad(model: "MAPPO", rollout: Rollout) -> list[Samples]:
     for index, (squad, scale) in enumerate(zip(team.squads, model.value_scales, strict=True)):
         *judged, target, used = (of_agents(column, squad.agents) for column in columns)
         if used.any():
-            scale.observe(target[used])
+            observe_targets(scale, model.head_of_critic(index), target[used])
         inputs = model.inputs_of(index, obs)
         samples = Samples(inputs, squad.own_actions(action), *judged, scale(target))  # type: ignore[call-arg]
         if model.recurrent:
