@@ -3,7 +3,8 @@
 # Run it again after a stop, and it goes on.
 set -eu
 study=$1 root=${2:-logs/studies}/$1 jobs=${3:-2}
-cli="$(dirname "$0")/../cli.py"
+here=$(dirname "$0")
+cli="$here/../cli.py"
 
 sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" "$@"; }
 
@@ -24,7 +25,7 @@ hopper() {
         --model.eval_every 5000 --model.eval_episodes 3 --model.compile true --name "$@"
 }
 
-# Takes the preset, and the control's steps: twice the preset's.
+# Takes the config, and the control's steps: twice the config's.
 cea_and_control() {
     sweep --config "$1" --seeds 1-7 --name cea
     sweep --config "$1" --seeds 1-7 --name plain --model.cea false --model.total_steps "$2"
@@ -48,11 +49,22 @@ cea)
     sweep --config ddpg/pendulum --seeds 1-7 \
         --grid model.prioritized=false,true --grid model.cea=false,true
     ;;
+cea-navigation)
+    for noise in 0.05 0.3; do
+        sweep --config ddpg/navigation-cea --seeds 0-9 --model.noise_std $noise --name cea-$noise
+        sweep --config ddpg/navigation-cea --seeds 0-9 --model.noise_std $noise --name plain-$noise \
+            --model.cea false
+    done
+    ;;
+cea-grid)
+    sweep --config bootstrapped_dqn/grid-cea --seeds 0-9 --name cea
+    sweep --config bootstrapped_dqn/grid-cea --seeds 0-9 --name plain --model.cea false
+    ;;
 cea-state)
-    cea_and_control ddpg/pendulum-cea-state 4000
+    cea_and_control "$here/studies/pendulum-cea-state.yaml" 4000
     ;;
 cea-lander)
-    cea_and_control ddpg/lunar-cea-state 60000
+    cea_and_control "$here/studies/lunar-cea-state.yaml" 60000
     ;;
 extensions)
     for extension in plain n_step prioritized ere munchausen d2rl iqn; do
@@ -61,7 +73,8 @@ extensions)
     swingup --name all
     ;;
 *)
-    echo "There is no study '$study'. Choose cea, cea-state, cea-lander, extensions, fast-parts or overlap." >&2
+    echo "There is no study '$study'. Choose cea, cea-navigation, cea-grid, cea-state," \
+        "cea-lander, extensions, fast-parts or overlap." >&2
     exit 2
     ;;
 esac

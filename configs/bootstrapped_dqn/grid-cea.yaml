@@ -4,17 +4,23 @@ model:
   init_args:
     env: lit_rl/Navigation-v0
     env_kwargs: {grid: true}
-    total_steps: 3_000
-    learning_starts: 500
+    total_steps: 1_200
+    learning_starts: 100
     num_heads: 1
     hidden_sizes: [64, 64]
     batch_size: 128
     lr: 2e-3
     gamma: 0.95
     train_freq: 1
-    updates_per_step: 1
-    target_update_every: 50
+    updates_per_step: 4
+    target_update_every: 10
     exploration_fraction: 0.2
-    cea: {every: 100, num_samples: 100, keep_ratio: 0.8, model_lr: 3e-3, model_every: 1, model_hidden_size: 32}
-    eval_every: 250
-    eval_episodes: 10
+    eval_every: 100
+    eval_episodes: 20
+    cea:
+      every: 25
+      num_samples: 25
+      keep_ratio: 1
+      model_lr: 3e-3
+      model_every: 2
+      model_hidden_size: 32

@@ -17,6 +17,7 @@ model:
     gae_lambda: 0.2 # a longer sum takes in the noise of the others' actions
     clip_range: 0.3
     entropy_coef: 0.05
+    entropy_decay: 1 # else a forager needs its random moves to get out of loops
     lr: 1.5e-3
     lr_decay: true
     initial_std: 0.6

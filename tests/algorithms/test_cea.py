@@ -86,7 +86,7 @@ def test_with_discrete_actions_all_the_others_are_imagined_and_lead_where_they_w
     replay = SavedReplay(model.run_dir).load(None)
     settings, position = CEA(keep_ratio=1), np.abs(replay.obs.at(np.arange(999))).max(1).argmin()
     imagined = imagine(replay, np.array([position]), model.transition_model, settings)
-    assert sorted([*imagined["action"], replay.action[position]]) == [0, 1, 2, 3]
+    assert sorted([*imagined["action"], replay.action[position]]) == [*range(6)]
     moved = (imagined["next_obs"] - imagined["obs"]) / navigation.STRIDE
     assert moved == pytest.approx(navigation.MOVES[imagined["action"]], abs=0.4)
 

@@ -34,6 +34,15 @@ def test_the_loss_is_the_papers():
     assert loss.item() == pytest.approx(-0.2 / 3 + 2 * 3 - 0.5 * entropy)
 
 
+@pytest.mark.parametrize("compile", [False, True])
+def test_the_entropy_bonus_falls_over_the_run(compile, graphs):
+    arguments = {"env": Aim, "entropy_coef": 50, "compile": compile, "total_steps": 256}
+    arguments |= {"batch_size": 32, "epochs": 2, "lr": 1e-2}
+    kept, lost = (fit(small(PPO, **arguments, entropy_decay=share)) for share in (0, 0.75))
+    assert (kept.entropy_left, lost.entropy_left) == (1, 0.25) and bool(graphs) == compile
+    assert lost.actor.log_std < kept.actor.log_std - 1e-3
+
+
 @pytest.mark.parametrize(("ratios", "slope"), [([0.5, 1.0, 2.0], 0), ([2.0, 1.0, 0.5], -0.5)])
 def test_clipping_removes_the_gain_from_going_too_far_but_never_a_loss(ratios, slope):
     model, loss, _ = descend(ratios)

@@ -214,7 +214,7 @@ class MAPPO(PPO):
             and crossed(steps_before, self.progress.steps, self.self_play.every)
         ):
             self.pool.add(self.team)
-        return {}
+        return super().begin_round(steps_before)
 
     def _require_room(self) -> None:
         """The check of a whole rollout's memory covers its minibatches."""

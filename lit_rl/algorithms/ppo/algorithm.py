@@ -32,6 +32,8 @@ class PPO(OnPolicy):
     """Proximal Policy Optimization: a clipped surrogate, for any kind of action."""
 
     _settings: PPOSettings
+    entropy_left: Tensor
+    """Of ``entropy_coef``. It is a tensor, so that a compiled update follows it."""
 
     @takes(PPOSettings)
     def __init__(self, **arguments: Any) -> None:
@@ -39,6 +41,7 @@ class PPO(OnPolicy):
         settings = self._settings
         self.clip_range = settings.clip_range
         self.entropy_coef = settings.entropy_coef
+        self.register_buffer("entropy_left", torch.ones(()), persistent=False)
         self.value_coef = settings.value_coef
         self.overlap = settings.overlap
         self.kl_target = settings.kl_target
@@ -78,6 +81,10 @@ class PPO(OnPolicy):
         length = min(self.recurrent.sequence_length, steps) if self.recurrent else None
         require_room_for_rollout_update(self, type(self).descend, length=length)
 
+    def begin_round(self, steps_before: int) -> dict[str, float]:
+        self.entropy_left.fill_(1 - self._settings.entropy_decay * self.progress.fraction_done())
+        return {}
+
     def update(self, batch: Samples) -> Metrics:
         descend, metrics = self._captured_update or self.descend, []
         for part in self.minibatches(batch):
@@ -111,8 +118,8 @@ class PPO(OnPolicy):
         actor_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
         critic_loss = mse_loss(value, batch.value_target)
         entropy = policy.entropy().mean()
-        loss = actor_loss + self.value_coef * critic_loss - self.entropy_coef * entropy
-        self.optimize(optimizer, loss)
+        bonus = self.entropy_coef * self.entropy_left * entropy
+        self.optimize(optimizer, actor_loss + self.value_coef * critic_loss - bonus)
 
         with torch.no_grad():
             return {

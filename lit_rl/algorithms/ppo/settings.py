@@ -22,6 +22,9 @@ class PPOSettings(OnPolicySettings):
     entropy_coef: float = setting(
         0.0, "Weight of the entropy bonus.", search=(0.0, 0.001, 0.01, 0.03)
     )
+    entropy_decay: float = setting(
+        0.0, "Share of entropy_coef that it loses, linearly over the run.", at_most=1
+    )
     value_coef: float = setting(0.5, "Weight of the value loss.")
     max_grad_norm: float | None = inherited(
         0.5, help="Clip the gradient of both networks together to this norm; null does not clip."
