@@ -107,7 +107,8 @@ def _answer(rule: Rule, observation: Any) -> Any:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise UserError(
             f"baseline failed ({type_and_last_line(error)}) at line {place.lineno} of "
-            f"{place.filename}. Mend it, or set baseline to null."
+            f"{place.filename}. It is given one agent's observation. Mend it, or set baseline to "
+            "null."
         ) from error
 
 

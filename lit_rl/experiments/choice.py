@@ -46,13 +46,6 @@ MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation"
 FOR_SMALL_IMAGES, FOR_LARGE_IMAGES = "bootstrapped_dqn/minatar_breakout", "bootstrapped_dqn/pong"
 """Convolutions make an update dear, so DQN takes the settings of these in place of its own."""
 OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon")
-SHORT_GAME_RUN = 1_000_000
-FOR_SHORT_GAME_RUNS = {
-    "num_envs": 64,
-    "batch_size": 2048,
-    "minibatch_size": 256,
-    "entropy_decay": 0,
-}
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
 STEPS_OF_EACH_SIMULATED = 2_500
@@ -95,6 +88,8 @@ def choose(given: Mapping[str, Any]) -> Choice:
         facts = replace(facts, longest_episode=undeclared_limit(environments.task))
     traits = _traits(facts, environments.task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
+    if given.get("self_play") and "opposed" in traits:
+        kind = "several agents, and self_play is on"
     wrappers = [*environments.task.wrappers]
     text: Changes = [("as its text never changes", {"env_wrappers": wrappers})] * bool(wrappers)
     choice = _laid_over(preset, kind, lambda usual: text + _changes(facts, usual, given), given)
@@ -162,12 +157,9 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
     if (gamma := _discount_over(facts, 2)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
-    budget = given.get("total_steps") or usual["total_steps"]
-    if usual.get("self_play") and budget < SHORT_GAME_RUN:
-        found.append(("to learn often in so few steps", FOR_SHORT_GAME_RUNS))
     found += _for_the_observations(own, usual)
     most = MOST_REPLAY_BYTES // Layout.of(own, depth=facts.stack_depth).bytes_per_transition
-    if most < min(usual.get("buffer_size", 0), budget):
+    if most < min(usual.get("buffer_size", 0), given.get("total_steps") or usual["total_steps"]):
         found.append(("to keep the replay within 4 GB", {"buffer_size": int(most)}))
     if facts.device:
         found.append(("for the simulator", _for_a_simulator(facts, usual)))
@@ -192,6 +184,8 @@ def _for_the_observations(own: Any, usual: Mapping[str, Any]) -> Changes:
     has_codes = is_board and any(one.brightest > 1 for one in pictures)
     if not (own.agents or has_codes or _has_measurements(own.observations)):
         found.append(("as it shows only images or choices", {"normalize_obs": False}))
+    elif not is_board and any(_has_measurements(member.observations) for member in members):
+        found.append(("as it shows measurements", {"normalize_obs": True}))
     return found
 
 

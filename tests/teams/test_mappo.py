@@ -174,3 +174,28 @@ def test_the_choice_for_a_team_is_mappo_and_other_algorithms_name_it():
 def test_what_does_not_fit_is_refused(arguments, message):
     with pytest.raises(UserError, match=message):
         MAPPO(**arguments)
+
+
+def test_predict_names_a_mistyped_agent_beside_a_right_one():
+    model, seen = seeded(MAPPO, env=Roles, **SMALL), np.zeros(1, np.float32)
+    assert model.predict({"agent_0": seen, "common": None})[0].keys() == {"agent_0"}
+    with pytest.raises(UserError, match="no agent 'agent1'"):
+        model.predict({"agent_0": seen, "agent1": seen})
+
+
+@pytest.mark.parametrize("env", ["depot.py", "depot.Depot"])
+def test_a_file_or_a_class_in_place_of_the_module_gets_the_fix(env, tmp_path, monkeypatch):
+    (tmp_path / "depot.py").write_text("class Depot: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match="name the module alone, depot,"):
+        lit_rl.auto(env)
+
+
+def test_self_play_that_random_play_does_not_bear_out_says_so(capsys):
+    class Unpaid(Roles):
+        def outcome(self, actions):
+            return dict.fromkeys(actions, 0.0), dict.fromkeys(actions, "end")
+
+    assert lit_rl.auto(Unpaid, self_play=True).normalize_obs
+    said = capsys.readouterr().out
+    assert "shows no opposed rewards" in said and "with opposed rewards" not in said

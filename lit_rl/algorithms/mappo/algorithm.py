@@ -75,6 +75,11 @@ class MAPPO(PPO):
                 f"self_play needs two sides that oppose each other. {name} has the agents "
                 f"{', '.join(self.spaces.agents)}, and {why}. Leave self_play off."
             )
+        if asked and opposed is None and not self.saved_spaces:
+            say(
+                f"self_play is on, but random play shows no opposed rewards in {name}. If its "
+                "agents are one team, leave self_play out."
+            )
         if asked is None:
             asked = opposed and not self.overlap and SelfPlay()
             record_hparams(self, {"self_play": bool(asked)})

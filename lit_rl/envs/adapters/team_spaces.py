@@ -16,6 +16,9 @@ from lit_rl.envs.spaces.observations import View, require_keys
 from lit_rl.support.messages import UserError
 from lit_rl.support.named_arrays import ACTING, MASK, STATE, VECTOR, arrays_of, rows_in
 
+OF_ALL = "common"
+"""The one key of PettingZoo's observations that may name no agent."""
+
 
 class TeamSpaces(Spaces):
     """Vectors are [agent, widest + 1] and actions [agent, widest], padded with zeros.
@@ -136,9 +139,11 @@ class TeamSpaces(Spaces):
 
     def encode(self, observation: Any, mask: Any = None) -> tuple[Any, bool]:
         observation, mask = self._by_agent(observation), self._by_agent(mask)
-        if not isinstance(observation, Mapping) or not self.members.keys() & observation.keys():
+        given = observation.keys() - {OF_ALL} if isinstance(observation, Mapping) else set()
+        if (strangers := given - self.members.keys()) or not given:
             raise UserError(
                 f"predict takes a dict of observations by agent: {', '.join(self.agents)}."
+                + "".join(f" There is no agent {name!r}." for name in sorted(strangers, key=str))
             )
         encoded = {
             index: own.encode(observation[agent], (mask or {}).get(agent))

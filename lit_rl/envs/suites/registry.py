@@ -121,6 +121,13 @@ def make_team(path: str, time_limit: int | None, kwargs: dict[str, Any]) -> Any:
         if path not in known:
             raise UserError(f"There is no environment '{path}'.{did_you_mean(path, known)}")
         kwargs = {"max_cycles": time_limit, **kwargs} if time_limit else kwargs
+    file = path.partition(".")[0]
+    if file != path and (spec := importlib.util.find_spec(file)) and spec.parent != file:
+        raise UserError(
+            f"env '{path}' is neither a Gymnasium id nor a module. For a team, name the module "
+            f"alone, {file}, and give it a parallel_env or env. For one agent, name the id that it "
+            f"registers: {file}:MyEnv-v0."
+        )
     module = import_user_module(path, f"env '{path}'")
     if (maker := getattr(module, "parallel_env", getattr(module, "env", None))) is None:
         raise UserError(
