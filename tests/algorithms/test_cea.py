@@ -82,6 +82,7 @@ def test_with_discrete_actions_all_the_others_are_imagined_and_lead_where_they_w
     _, arguments = read_preset("bootstrapped_dqn/grid-cea")
     arguments |= {"total_steps": 1000, "learning_starts": 400, "eval_every": 0, "compile": False}
     arguments |= {"hidden_sizes": [4], "batch_size": 4, "updates_per_step": 0.5}
+    arguments["final_epsilon"] = 1  # so poor a policy would mostly push against a wall
     model = fit(seeded(lit_rl.BootstrappedDQN, **arguments))
     replay = SavedReplay(model.run_dir).load(None)
     settings, position = CEA(keep_ratio=1), np.abs(replay.obs.at(np.arange(999))).max(1).argmin()

@@ -36,7 +36,7 @@ def test_the_loss_is_the_papers():
 
 @pytest.mark.parametrize("compile", [False, True])
 def test_the_entropy_bonus_falls_over_the_run(compile, graphs):
-    arguments = {"env": Aim, "entropy_coef": 50, "compile": compile, "total_steps": 256}
+    arguments = {"env": Aim, "entropy_coef": 0.5, "compile": compile, "total_steps": 256}
     arguments |= {"batch_size": 32, "epochs": 2, "lr": 1e-2}
     kept, lost = (fit(small(PPO, **arguments, entropy_decay=share)) for share in (0, 0.75))
     assert (kept.entropy_left, lost.entropy_left) == (1, 0.25) and bool(graphs) == compile
