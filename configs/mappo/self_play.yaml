@@ -16,7 +16,7 @@ model:
     gae_lambda: 0.8
     lr: 2e-3
     lr_decay: true
-    entropy_coef: 0.25 # a policy that stops varying its moves forgets the lines that it avoids
+    entropy_coef: 0.1 # a policy that stops varying its moves forgets the lines that it avoids
     max_grad_norm: 1.0
     eval_every: 100_000
     eval_episodes: 100

@@ -46,6 +46,7 @@ MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation"
 FOR_SMALL_IMAGES, FOR_LARGE_IMAGES = "bootstrapped_dqn/minatar_breakout", "bootstrapped_dqn/pong"
 """Convolutions make an update dear, so DQN takes the settings of these in place of its own."""
 OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon")
+SHORT_GAME_RUN, FOR_SHORT_GAME_RUNS = 1_000_000, {"entropy_coef": 0.25}
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
 STEPS_OF_EACH_SIMULATED = 2_500
@@ -157,9 +158,12 @@ def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -
         found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
     if (gamma := _discount_over(facts, 2)) < usual["gamma"]:
         found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
+    budget = given.get("total_steps") or usual["total_steps"]
+    if usual.get("self_play") and budget < SHORT_GAME_RUN:
+        found.append(("to meet the rare positions in so few steps", FOR_SHORT_GAME_RUNS))
     found += _for_the_observations(own, usual)
     most = MOST_REPLAY_BYTES // Layout.of(own, depth=facts.stack_depth).bytes_per_transition
-    if most < min(usual.get("buffer_size", 0), given.get("total_steps") or usual["total_steps"]):
+    if most < min(usual.get("buffer_size", 0), budget):
         found.append(("to keep the replay within 4 GB", {"buffer_size": int(most)}))
     if facts.device:
         found.append(("for the simulator", _for_a_simulator(facts, usual)))

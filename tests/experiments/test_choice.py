@@ -110,6 +110,12 @@ def test_text_is_left_out_only_where_it_never_changes(capsys):
         choose({"env": "MiniGrid-GoToObject-6x6-N2-v0"})
 
 
+def test_a_game_with_a_small_budget_varies_its_moves_more():
+    game = {"env": "pettingzoo.classic.tictactoe_v3"}
+    short, long = (choose(game | {"total_steps": steps}).arguments for steps in (999_999, 10**6))
+    assert short["entropy_coef"] > long["entropy_coef"]
+
+
 def test_a_replay_of_pictures_is_kept_within_four_gigabytes():
     arguments = choose({"env": with_spaces(observations=PICTURE)}).arguments
     assert 0.9 < arguments["buffer_size"] * 3 * 84 * 84 / 4e9 < 1
