@@ -1,6 +1,6 @@
 """Adds the curves of some runs to a study's table, which draw_curves.py reports on.
 
-    python benchmarks/keep_curves.py logs/studies/cea-state benchmarks/studies/cea-state.csv
+    python benchmarks/keep_curves.py logs/studies/cea benchmarks/studies/cea.csv
 
 The table has a row for each run, and a run that it holds already is replaced. A run's steps,
 seconds and scores are lists, parted by spaces. An empty "settings" is that of the row above.

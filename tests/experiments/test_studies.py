@@ -64,4 +64,6 @@ def test_the_stored_studies_give_the_verdicts_that_the_manual_states(script):
             rows = table("comparisons", "env", "variant", "verdict")
             better |= {(env, label) for env, label, verdict in rows if verdict == "better"}
     assert ("MinAtar/Breakout-v1", "BootstrappedDQN + ebu") in better
-    assert {env for env, _ in better} == {"MinAtar/Breakout-v1", "lit_rl/DeepSea-v0 (size=20)"}
+    assert ("lit_rl/Navigation-v0", "DDPG + noise_std=0.3") in better
+    tasks = {"MinAtar/Breakout-v1", "lit_rl/DeepSea-v0 (size=20)", "lit_rl/Navigation-v0"}
+    assert {env for env, _ in better} == tasks
