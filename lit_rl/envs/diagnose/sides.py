@@ -1,29 +1,26 @@
 """Whether two sides' rewards are opposed, by what random play earns."""
 
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 
+from lit_rl.envs.diagnose.trial import seeded_trial
 from lit_rl.envs.task import Task
 from lit_rl.support.devices import on_host
-from lit_rl.support.seeding import generator_for, globals_untouched, seed_globals
 
 MOST_STEPS, MOST_STEPS_OF_A_BATCH = 2_000, 100
 ENOUGH_PAID_STEPS, ENOUGH_EPISODES = 12, 8
 CLEAR_CORRELATION = 0.5
 
 
-@globals_untouched()
 def are_opposed(task: Task) -> bool | None:
     """None where the steps do not tell, as when random play is never paid."""
-    seed_globals(generator := generator_for(0))
-    with closing(task.open()) as environment:
+    with seeded_trial(task) as (environment, generator):
         spaces: Any = environment.spaces
         if not spaces.agents or (sides := spaces.sides()) is None:
             return False
         to_sides = np.eye(2)[sides] / np.bincount(sides)
-        start, obs = environment.layers.state(), environment.reset(0)
+        obs = environment.reset(0)
         totals, paid, returns = np.zeros((environment.size or 1, 2)), np.zeros((0, 2)), list[Any]()
         for time in range(MOST_STEPS_OF_A_BATCH if environment.size else MOST_STEPS):
             step = environment.step(environment.random_action(generator, obs))
@@ -35,7 +32,6 @@ def are_opposed(task: Task) -> bool | None:
                 break  # each is paid as much as the other, so the signs tell
             if not environment.size and step.done:
                 obs = environment.reset(time + 1)
-        environment.layers.go_back(start)
     return _verdict(paid, np.reshape(returns, (-1, 2)))
 
 
