@@ -164,19 +164,25 @@ class BootstrappedDQN(Augmented):
     def episode_targets(self, replay: Replay, positions: np.ndarray) -> Tensor:
         """The backward pass over one episode. [head, time]."""
         assert self.ebu is not None
+
+        def steps_at(some: np.ndarray) -> Transitions:
+            return self.prepare(gather(replay, some, np.ones(0, np.float32), self.gamma))
+
         pieces = []
         for piece in np.array_split(positions, -(-len(positions) // STEPS_VALUED_AT_ONCE)):
-            steps = self.prepare(gather(replay, piece, np.ones(0, np.float32), self.gamma))
+            steps = steps_at(piece)
             next_q = self.target_q(steps.next_obs)
-            q = self.q(steps.obs) if self.bonus else next_q
-            choosing_q = self.q(steps.next_obs) if self.double_q else next_q
+            online_q = self.q(steps.next_obs) if self.double_q or self.bonus else next_q
             outcome = steps.action[None], steps.reward[None], steps.discount[None]
-            pieces.append((*outcome, q, next_q, choosing_q))
-        action, reward, discount, q, next_q, choosing_q = (
+            pieces.append((*outcome, next_q, online_q))
+        action, reward, discount, next_q, online_q = (
             torch.cat(parts, 1) for parts in zip(*pieces, strict=True)
         )
+        choosing_q = online_q if self.double_q else next_q
         bonus = torch.zeros_like(next_q[..., 0])
         if self.bonus:
+            # Each step starts where the last one led, so only the first is still to be valued.
+            q = torch.cat([self.q(steps_at(positions[:1]).obs), online_q[:, :-1]], 1)
             reward = reward + self.reward_bonus(q, action[0])
             bonus = self.next_bonus(next_q, choosing_q.argmax(-1))
         episode = action[0], reward[0], discount[0], self.ebu.beta, bonus
