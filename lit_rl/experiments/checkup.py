@@ -18,6 +18,7 @@ from lit_rl.envs.adapters.agent_tuple import AgentTuple
 from lit_rl.envs.batch.episodes import Episode
 from lit_rl.envs.batch.protocol import EnvBatch, GroupPlan
 from lit_rl.envs.diagnose.independence import SecondOpeningFailed, try_together
+from lit_rl.envs.diagnose.time_limit import longest_episode
 from lit_rl.envs.simulators.batch import TensorBatch
 from lit_rl.envs.task import Task
 from lit_rl.evaluation.references import random_policy
@@ -88,7 +89,8 @@ class Checkup:
         yield "Steps per second", f"{played.steps / played.seconds:,.0f}, at random"
         yield "Observations", _range(played.observations, spaces.obs_dtype == np.float32)
         yield "Rewards", _range(played.rewards, False)
-        limit = self.environments.facts and self.environments.facts.longest_episode
+        facts = self.environments.facts
+        limit = facts and longest_episode(self.environments.task, facts)
         yield "Episodes", _episodes(played, collector.envs.num_envs, bool(limit))
         yield "Time limit", f"{limit:,} steps" if limit else "none is declared"
         yield "Independent", self._independence()

@@ -1,21 +1,21 @@
 """Choosing an algorithm and its settings from a task's facts, never from its name."""
 
 import math
-from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
 
 import lit_rl
-from lit_rl.algorithms.base import MANY_ENVIRONMENTS
+from lit_rl.algorithms.base import FEWEST_STEPS_BETWEEN, MANY_ENVIRONMENTS
 from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
 from lit_rl.algorithms.offline.settings import OfflineSettings
 from lit_rl.envs.diagnose.facts import Facts, privileged_keys
 from lit_rl.envs.diagnose.sides import are_opposed
-from lit_rl.envs.diagnose.time_limit import undeclared_limit
+from lit_rl.envs.diagnose.time_limit import longest_episode
 from lit_rl.envs.simulators import opening
 from lit_rl.envs.task import Task
 from lit_rl.experience.logs.sources import open_log
@@ -55,8 +55,10 @@ FOR_THOUSANDS = {"rollout_length": 8, "epochs": 2, "lr": 3e-3, "gae_lambda": 0.9
 """So many give a small network a sound gradient from few steps each, so it can learn more often."""
 WIDE_OBSERVATION, SMALL_BOARD = 32, 256
 
-Changes = list[tuple[str, dict[str, Any]]]
-"""Each reason to depart from a preset, and the arguments that it sets."""
+EVALUATIONS_OF_A_SHORT_RUN = 4
+
+Change = tuple[str, dict[str, Any]]
+"""A reason to depart from a preset, and the arguments that it sets."""
 
 
 class Choice(NamedTuple):
@@ -85,15 +87,14 @@ def choose(given: Mapping[str, Any]) -> Choice:
     opening.offer_to_the_next(False)
     environments = as_the_choice_takes(settings, "action_masks" in given)
     facts = cast(Facts, environments.facts)
-    if not (facts.longest_episode or facts.is_vector):
-        facts = replace(facts, longest_episode=undeclared_limit(environments.task))
+    facts = replace(facts, longest_episode=longest_episode(environments.task, facts))
     traits = _traits(facts, environments.task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
     if given.get("self_play") and "opposed" in traits:
         kind = "several agents, and self_play is on"
     wrappers = [*environments.task.wrappers]
-    text: Changes = [("as its text never changes", {"env_wrappers": wrappers})] * bool(wrappers)
-    choice = _laid_over(preset, kind, lambda usual: text + _changes(facts, usual, given), given)
+    text = [("as its text never changes", {"env_wrappers": wrappers})] * bool(wrappers)
+    choice = _laid_over(preset, kind, lambda now: chain(text, _changes(facts, now, given)), given)
     opening.offer_to_the_next()
     return choice
 
@@ -111,18 +112,19 @@ def _for_a_log(given: Mapping[str, Any]) -> Choice:
 def _laid_over(
     preset: str,
     kind: str,
-    departures: Callable[[Mapping[str, Any]], Changes],
+    departures: Callable[[Mapping[str, Any]], Iterable[Change]],
     given: Mapping[str, Any],
 ) -> Choice:
+    """``departures`` gets a mapping of the arguments, which takes in each change as it is made."""
     algorithm, arguments = read_preset(preset)
     known = declared_in(SETTINGS_BY_NAME[algorithm])
-    usual = {name: one.default for name, one in known.items()} | arguments
+    now = {name: one.default for name, one in known.items()} | arguments
     reasons = [f"Chose {algorithm} with the preset {preset}, since the task has {kind}"]
-    for why, changes in departures(usual):
-        now = usual | arguments
+    for why, changes in departures(now):
         free = (name for name in changes if name in known and name not in given)
         if changes := {name: changes[name] for name in free if changes[name] != now[name]}:
             arguments |= changes
+            now |= changes
             reasons.append(f"{', '.join(f'{k} {_shown(v)}' for k, v in changes.items())}, {why}")
     if unknown := [name for name in given if name not in known]:
         raise UserError(
@@ -143,54 +145,56 @@ def _traits(facts: Facts, task: Task, given: Mapping[str, Any]) -> set[str]:
     return traits
 
 
-def _changes(facts: Facts, usual: Mapping[str, Any], given: Mapping[str, Any]) -> Changes:
+def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> Iterator[Change]:
     own: Any = facts.spaces
-    found: Changes = []
     if "masks" in own.needs():
-        found.append(("as it offers masks", {"action_masks": True}))
+        yield "as it offers masks", {"action_masks": True}
     if keys := privileged_keys(own):
-        found.append(("as the name says", {"critic_only": keys}))
+        yield "as the name says", {"critic_only": keys}
     if facts.judges_goals:
-        found.append(("as it has goals", {"her": True}))
-    if "noise_correlation" in usual and (facts.step_seconds or np.inf) < BRIEF_STEP:
-        found.append((f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS))
-    elif "noise_correlation" in usual and own.actions.size >= MANY_JOINTS:
-        found.append((f"for {own.actions.size} actions at once", FOR_MANY_JOINTS))
-    if (gamma := _discount_over(facts, 2)) < usual["gamma"]:
-        found.append((f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}))
-    budget = given.get("total_steps") or usual["total_steps"]
-    if usual.get("self_play") and budget < SHORT_GAME_RUN:
-        found.append(("to meet the rare positions in so few steps", FOR_SHORT_GAME_RUNS))
-    found += _for_the_observations(own, usual)
-    most = MOST_REPLAY_BYTES // Layout.of(own, depth=facts.stack_depth).bytes_per_transition
-    if most < min(usual.get("buffer_size", 0), budget):
-        found.append(("to keep the replay within 4 GB", {"buffer_size": int(most)}))
+        yield "as it has goals", {"her": True}
+    if "noise_correlation" in now and (facts.step_seconds or np.inf) < BRIEF_STEP:
+        yield f"for steps of {1000 * (facts.step_seconds or 0):g} ms", FOR_BRIEF_STEPS
+    elif "noise_correlation" in now and own.actions.size >= MANY_JOINTS:
+        yield f"for {own.actions.size} actions at once", FOR_MANY_JOINTS
+    if (gamma := _discount_over(facts, 2)) < now["gamma"]:
+        yield f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}
+    yield from _for_the_observations(own, now)
     if facts.device:
-        found.append(("for the simulator", _for_a_simulator(facts, usual)))
+        yield "for the simulator", _for_a_simulator(facts, now)
+    yield from _for_the_budget(facts, now, given.get("total_steps") or now["total_steps"])
     if facts.size or facts.is_one_instance:
-        found.append(("as the task makes its own environments", {"num_envs": facts.size or 1}))
-    elif (workers := given.get("num_workers") or 0) > _after(found, usual)["num_envs"]:
-        found.append(("one for each worker", {"num_envs": workers}))
-    return found
+        yield "as the task makes its own environments", {"num_envs": facts.size or 1}
+    elif (workers := given.get("num_workers") or 0) > now["num_envs"]:
+        yield "one for each worker", {"num_envs": workers}
 
 
-def _for_the_observations(own: Any, usual: Mapping[str, Any]) -> Changes:
+def _for_the_observations(own: Any, now: Mapping[str, Any]) -> Iterator[Change]:
     members = own.members.values() if own.agents else [own]
     pictures = [one for member in members for one in member.observations.pictures.values()]
-    found: Changes = []
     is_board = 0 < max((math.prod(one.shape) for one in pictures), default=0) <= SMALL_BOARD
     if is_board:
-        flat = {"image_layout": "flat"}
-        found.append(("as so small a board is quicker without convolutions", flat))
-    elif pictures and "num_heads" in usual:
+        yield "as so small a board is quicker without convolutions", {"image_layout": "flat"}
+    elif pictures and "num_heads" in now:
         is_large = any(is_large_image(one.shape) for one in pictures)
-        found.append(("for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)))
+        yield "for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)
     has_codes = is_board and any(one.brightest > 1 for one in pictures)
     if not (own.agents or has_codes or _has_measurements(own.observations)):
-        found.append(("as it shows only images or choices", {"normalize_obs": False}))
+        yield "as it shows only images or choices", {"normalize_obs": False}
     elif not is_board and any(_has_measurements(member.observations) for member in members):
-        found.append(("as it shows measurements", {"normalize_obs": True}))
-    return found
+        yield "as it shows measurements", {"normalize_obs": True}
+
+
+def _for_the_budget(facts: Facts, now: Mapping[str, Any], steps: int) -> Iterator[Change]:
+    if now.get("self_play") and steps < SHORT_GAME_RUN:
+        yield "to meet the rare positions in so few steps", FOR_SHORT_GAME_RUNS
+    layout = Layout.of(facts.spaces, depth=facts.stack_depth)
+    most = MOST_REPLAY_BYTES // layout.bytes_per_transition
+    if most < min(now.get("buffer_size", 0), steps):
+        yield "to keep the replay within 4 GB", {"buffer_size": int(most)}
+    every = steps // EVALUATIONS_OF_A_SHORT_RUN
+    if steps < 2 * now["eval_every"] and every >= FEWEST_STEPS_BETWEEN["eval_every"]:
+        yield "to score so short a run along the way", {"eval_every": every}
 
 
 def _as_in(preset: str) -> dict[str, Any]:
@@ -202,24 +206,20 @@ def _as_in(preset: str) -> dict[str, Any]:
     return {name: value for name, value in (undone | own).items() if name not in OF_THE_TASK}
 
 
-def _after(changes: Changes, usual: Mapping[str, Any]) -> Mapping[str, Any]:
-    return ChainMap(*(arguments for _, arguments in reversed(changes)), dict(usual))
-
-
-def _for_a_simulator(facts: Facts, usual: Mapping[str, Any]) -> dict[str, Any]:
+def _for_a_simulator(facts: Facts, now: Mapping[str, Any]) -> dict[str, Any]:
     size, changes = facts.size or 1, dict[str, Any]()
-    if usual.get("adapt_horizon"):  # it would keep the replay on the host
+    if now.get("adapt_horizon"):  # it would keep the replay on the host
         changes["adapt_horizon"] = False
     if size >= MANY_ENVIRONMENTS:
-        changes |= {"total_steps": max(usual["total_steps"], STEPS_OF_EACH_SIMULATED * size)}
-        changes |= {"epochs": min(usual["epochs"], 4)}
+        changes |= {"total_steps": max(now["total_steps"], STEPS_OF_EACH_SIMULATED * size)}
+        changes |= {"epochs": min(now["epochs"], 4)}
     own: Any = facts.spaces
     if size >= MANY_ENVIRONMENTS and not own.agents and own.observations.size > WIDE_OBSERVATION:
         changes |= {"hidden_sizes": [256, 128], "activation": "elu"}
     elif size >= THOUSANDS and not own.agents:
         # Short rollouts lean on the critic, which is slow to learn a distant horizon.
         gamma = _discount_over(facts, 6)
-        changes |= FOR_THOUSANDS | {"gamma": min(gamma, usual["gamma"])}
+        changes |= FOR_THOUSANDS | {"gamma": min(gamma, now["gamma"])}
     return changes
 
 

@@ -1,5 +1,6 @@
 """With only a task given, the algorithm and its settings follow from the task's facts."""
 
+import re
 import shlex
 
 import gymnasium as gym
@@ -119,6 +120,22 @@ def test_a_game_with_a_small_budget_varies_its_moves_more():
 def test_a_replay_of_pictures_is_kept_within_four_gigabytes():
     arguments = choose({"env": with_spaces(observations=PICTURE)}).arguments
     assert 0.9 < arguments["buffer_size"] * 3 * 84 * 84 / 4e9 < 1
+
+
+def test_that_limit_never_raises_the_smaller_replay_that_images_get():
+    shown = spaces.Box(0, 255, (1, 84, 84), np.uint8)
+    env = with_spaces(observations=shown, actions=spaces.Discrete(3))
+    assert choose({"env": env, "total_steps": 10**7}).arguments["buffer_size"] == 200_000
+
+
+@pytest.mark.parametrize(("steps", "every"), [(40_000, 20_000), (30_000, 7_500), (3_000, 20_000)])
+def test_a_short_run_is_scored_along_the_way(steps, every):
+    assert choose({"env": Drift, "total_steps": steps}).arguments["eval_every"] == every
+
+
+def test_check_reports_a_limit_that_is_not_declared(capsys):
+    main(["check", "--model.env", "mpe2.simple_spread_v4"])
+    assert re.search(r"Time limit\W+25 steps", capsys.readouterr().out)
 
 
 def test_the_users_arguments_win_and_one_that_the_choice_lacks_is_refused():

@@ -7,15 +7,17 @@ import gymnasium as gym
 from gymnasium.spaces import Dict
 
 from lit_rl.envs.task import Task
+from lit_rl.support.seeding import generator_for, globals_untouched, seed_globals
 
 EPISODES, STEPS = 30, 20
 
 
 def filter_for_constant_text(task: Task) -> dict[str, Any] | None:
     """The wrapper that drops a Dict's texts, if random play never sees one of them change."""
-    with closing(task.make(render=False)) as env:
+    with globals_untouched(), closing(task.make(render=False)) as env:
         if not (isinstance(env, gym.Env) and isinstance(env.observation_space, Dict)):
             return None
+        seed_globals(generator_for(0))
         env.action_space.seed(0)
         seen = []
         for seed in range(EPISODES):

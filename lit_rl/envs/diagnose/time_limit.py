@@ -2,13 +2,20 @@
 
 import numpy as np
 
+from lit_rl.envs.diagnose.facts import Facts
 from lit_rl.envs.diagnose.trial import seeded_trial
 from lit_rl.envs.task import Task
 
 MOST_STEPS = 400
 
 
-def undeclared_limit(task: Task) -> int | None:
+def longest_episode(task: Task, facts: Facts) -> int | None:
+    """It may play for longer than a first look does, which every model pays for."""
+    is_settled = facts.longest_episode or facts.is_vector
+    return facts.longest_episode if is_settled else _undeclared_limit(task)
+
+
+def _undeclared_limit(task: Task) -> int | None:
     """The length at which two episodes of random play are both truncated, if none is longer."""
     with seeded_trial(task) as (environment, generator):
         obs = environment.reset(0)
