@@ -18,7 +18,7 @@ NIM = "tests.teams.tiny_games"
 SMALL = {"num_envs": 4, "batch_size": 32, "epochs": 2, "total_steps": 128, "hidden_sizes": [8]}
 
 
-def test_nim_is_solved_exactly_from_its_name_alone():
+def test_nim_is_solved_exactly_from_its_name_alone(capsys):
     small = {"total_steps": 6000, "num_envs": 16, "batch_size": 256, "hidden_sizes": [16]}
     model = fit(seeded(lit_rl.auto, env=NIM, **small, lr=1e-2, eval_episodes=40, compile=False))
     assert model.variant_name == "MAPPO-self_play"
@@ -29,6 +29,7 @@ def test_nim_is_solved_exactly_from_its_name_alone():
     scores = model.progress.evaluation
     assert scores["eval/return/player_0"] == 1 and scores["eval/elo"] > 100
     assert scores["eval/win_rate"] == pytest.approx((1 + scores["eval/return"]) / 2)
+    assert f"{scores['eval/win_rate']:.0%} of games against random play" in capsys.readouterr().out
 
 
 def test_the_loser_sees_its_loss_and_a_frozen_opponents_moves_are_not_learned_from():

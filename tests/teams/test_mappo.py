@@ -181,6 +181,8 @@ def test_predict_names_a_mistyped_agent_beside_a_right_one():
     assert model.predict({"agent_0": seen, "common": None})[0].keys() == {"agent_0"}
     with pytest.raises(UserError, match="no agent 'agent1'"):
         model.predict({"agent_0": seen, "agent1": seen})
+    with pytest.raises(UserError, match=r"For agent_1: .*shape"):
+        model.predict({"agent_0": seen, "agent_1": np.zeros(3, np.float32)})
 
 
 @pytest.mark.parametrize("env", ["depot.py", "depot.Depot"])

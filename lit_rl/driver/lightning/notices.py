@@ -47,6 +47,12 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
         lines.append(f"Evaluation return: {score:.5g} at the end")
     if progress.best_eval_return is not None:
         lines[-1] += f", {progress.best_eval_return:.5g} at the best (step {progress.best_at:,})"
+    if (won := progress.evaluation.get("eval/win_rate")) is not None:
+        drawn = progress.evaluation["eval/draw_rate"]
+        rival = "your baseline" if "eval/baseline_return" in progress.evaluation else "random play"
+        lines.append(
+            f"At the end it wins {won:.0%} of games against {rival}, and draws {drawn:.0%}."
+        )
     if score is None and (held_out := progress.evaluation.get(HELD_OUT)) is not None:
         lines.append(
             f"With no environment there is no return. On held-out episodes, the log's actions have "

@@ -145,11 +145,13 @@ class TeamSpaces(Spaces):
                 f"predict takes a dict of observations by agent: {', '.join(self.agents)}."
                 + "".join(f" There is no agent {name!r}." for name in sorted(strangers, key=str))
             )
-        encoded = {
-            index: own.encode(observation[agent], (mask or {}).get(agent))
-            for index, (agent, own) in enumerate(self.members.items())
-            if agent in observation
-        }
+        encoded = {}
+        for index, (agent, member) in enumerate(self.members.items()):
+            try:
+                if agent in observation:
+                    encoded[index] = member.encode(observation[agent], (mask or {}).get(agent))
+            except UserError as error:
+                raise UserError(f"For {agent}: {error}") from None
         rows, batched = next(iter(encoded.values()))
         own = {index: obs for index, (obs, _) in encoded.items()}
         return self.joined(own, dict.fromkeys(own, ACTING), rows_in(rows)), batched
