@@ -63,19 +63,29 @@ def test_the_doubling_scan_equals_the_step_by_step_pass(length, actions, beta, t
 
 
 @given(st.integers(1, 20), st.integers(1, 3), st.sampled_from([0, 0.5, 1]))
-def test_with_double_q_another_table_that_is_moved_alike_chooses(length, actions, beta):
+def test_with_double_q_another_table_chooses_before_the_outcome(length, actions, beta):
     torch.manual_seed(length)
     valued, choosing = torch.randn(2, 1, length, actions)
     action, reward, bonus = torch.randint(actions, (length,)), *torch.randn(2, length)
     episode = action, reward, torch.full((length,), 0.9), beta, bonus[None]
     found, expected = double_backward_targets(valued, choosing, *episode), [0.0] * length
     for t in reversed(range(length)):
-        rows, extra = torch.stack([valued[0, t], choosing[0, t]]), bonus[t]
+        row, chosen, extra = valued[0, t], choosing[0, t].argmax(), bonus[t]
         if t + 1 < length:
-            extra = extra * (rows[1].argmax() != action[t + 1])
-            rows[:, action[t + 1]] = beta * expected[t + 1] + (1 - beta) * rows[:, action[t + 1]]
-        expected[t] = float(reward[t] + 0.9 * (rows[0, rows[1].argmax()] + extra))
+            extra = extra * (chosen != action[t + 1])
+            row = row + beta * (expected[t + 1] - row[action[t + 1]])
+        expected[t] = float(reward[t] + 0.9 * (row[chosen] + extra))
     assert found[0].tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_luck_inflates_the_published_targets_and_not_those_of_double_q():
+    """Rewards are coin tosses whatever is done, so the table of zeros is already right."""
+    torch.manual_seed(0)
+    action, reward = torch.randint(2, (20_000,)), torch.randn(20_000).sign()
+    table = torch.zeros(1, 20_000, 2)
+    episode = action, reward, torch.full((20_000,), 0.99), 0.5, table[..., 0]
+    assert backward_targets(table, *episode).mean() > 0.3
+    assert abs(double_backward_targets(table, table, *episode).mean()) < 0.05
 
 
 def test_a_long_episode_takes_few_torch_calls_and_carries_its_last_reward_to_the_start():

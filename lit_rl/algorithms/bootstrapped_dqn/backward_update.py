@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from lit_rl.algorithms.bootstrapped_dqn.ensemble import at_actions
+from lit_rl.functional.advantages import discounted_sums
 
 NO_OTHER_ACTION = -1e30  # finite, since it is multiplied by factors that underflow to zero
 
@@ -41,28 +42,17 @@ def double_backward_targets(
     beta: float,
     bonus: Tensor,
 ) -> Tensor:
-    """The same, but ``choosing_q``, with its entry moved alike, picks the action that counts."""
-    greedy, following = choosing_q.argmax(-1), action.roll(-1)
-    index = following.expand(greedy.shape).unsqueeze(-1)
-    others = choosing_q.scatter(-1, index, NO_OTHER_ACTION)
-    rival, rival_action = others.max(-1)
-    gained = reward + discount * bonus * (greedy != following)
-    columns = [
-        rival - (1 - beta) * at_actions(choosing_q, following),
-        gained + discount * at_actions(next_q, rival_action),
-        gained + discount * (1 - beta) * at_actions(next_q, following),
-        (discount * beta).expand_as(gained),
-    ]
-    last = (reward + discount * (at_actions(next_q, greedy) + bonus))[:, -1]
-    targets = []
-    # A choice by another table is no maximum, so steps do not compose as in _solve.
-    for steps, value in zip(torch.stack(columns, -1)[:, :-1].tolist(), last.tolist(), strict=True):
-        backward = [value]
-        for threshold, otherwise, offset, slope in reversed(steps):
-            value = offset + slope * value if beta * value >= threshold else otherwise
-            backward.append(value)
-        targets.append(backward[::-1])
-    return torch.tensor(targets, dtype=next_q.dtype, device=next_q.device)
+    """The same, but ``choosing_q`` picks each next action a* before it is known what followed.
+
+    y_t = r_t + discount_t * (Q[t, a*] + bonus_t + beta * (y_(t+1) - Q[t, a_(t+1)])), which is the
+    Q*(lambda) of Harutyunyan et al. (2016). A maximum that sees y_(t+1) keeps good luck and drops
+    bad, whichever network it is taken by.
+    """
+    greedy, next_action = choosing_q.argmax(-1), action[1:]
+    value = at_actions(next_q, greedy) + bonus
+    value[:, :-1] -= bonus[:, :-1] * (greedy[:, :-1] == next_action)
+    value[:, :-1] -= beta * at_actions(next_q[:, :-1], next_action)
+    return discounted_sums((reward + discount * value).T, beta * discount[:, None]).T
 
 
 def _solve(floor: Tensor, offset: Tensor, slope: Tensor) -> Tensor:
