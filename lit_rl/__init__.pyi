@@ -15,4 +15,5 @@ from .experience.replay.transitions import Transitions as Transitions
 from .experiments.choice import auto as auto
 from .experiments.showing import plot as plot
 from .experiments.showing import watch as watch
+from .networks.board import BoardEncoder as BoardEncoder
 from .networks.target import Target as Target

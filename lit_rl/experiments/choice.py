@@ -21,6 +21,7 @@ from lit_rl.envs.task import Task
 from lit_rl.experience.logs.sources import open_log
 from lit_rl.experience.replay.storage import Layout
 from lit_rl.experience.task_setup import as_the_choice_takes
+from lit_rl.networks.board import WINDOW
 from lit_rl.networks.image_torso import is_large_image
 from lit_rl.settings.declaration import declared_in
 from lit_rl.settings.extensions import Dataset
@@ -55,6 +56,7 @@ FOR_THOUSANDS = {"rollout_length": 8, "epochs": 2, "lr": 3e-3, "gae_lambda": 0.9
 """So many give a small network a sound gradient from few steps each, so it can learn more often."""
 WIDE_OBSERVATION, SMALL_BOARD = 32, 256
 
+FOR_GAME_BOARDS = {"encoder": "lit_rl.BoardEncoder", "hidden_sizes": [128]}
 EVALUATIONS_OF_A_SHORT_RUN = 4
 
 Change = tuple[str, dict[str, Any]]
@@ -159,7 +161,7 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
         yield f"for {own.actions.size} actions at once", FOR_MANY_JOINTS
     if (gamma := _discount_over(facts, 2)) < now["gamma"]:
         yield f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}
-    yield from _for_the_observations(own, now)
+    yield from _for_the_observations(own, now, given)
     if facts.device:
         yield "for the simulator", _for_a_simulator(facts, now)
     yield from _for_the_budget(facts, now, given.get("total_steps") or now["total_steps"])
@@ -169,13 +171,18 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
         yield "one for each worker", {"num_envs": workers}
 
 
-def _for_the_observations(own: Any, now: Mapping[str, Any]) -> Iterator[Change]:
+def _for_the_observations(
+    own: Any, now: Mapping[str, Any], given: Mapping[str, Any]
+) -> Iterator[Change]:
     members = own.members.values() if own.agents else [own]
     pictures = [one for member in members for one in member.observations.pictures.values()]
     is_board = 0 < max((math.prod(one.shape) for one in pictures), default=0) <= SMALL_BOARD
-    if is_board:
+    is_left_to_us = is_board and not {"encoder", "image_layout"} & given.keys()
+    if is_left_to_us and now.get("self_play") and all(min(p.shape[1:]) > WINDOW for p in pictures):
+        yield "as a pattern means the same all over a board", FOR_GAME_BOARDS
+    elif is_left_to_us:
         yield "as so small a board is quicker without convolutions", {"image_layout": "flat"}
-    elif pictures and "num_heads" in now:
+    elif pictures and not is_board and "num_heads" in now:
         is_large = any(is_large_image(one.shape) for one in pictures)
         yield "for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)
     has_codes = is_board and any(one.brightest > 1 for one in pictures)

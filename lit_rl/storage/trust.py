@@ -34,6 +34,7 @@ THEIR_SHELVES = re.compile(
     r"|lightning\.pytorch\.(callbacks|loggers|profilers|plugins|strategies|accelerators)"
 )
 """The parts of those libraries that a run has any use for."""
+PLAIN_NETWORKS = ("torch.nn.modules.", "lit_rl.networks.board")
 MAKES_OTHERS = re.compile(r"GymV\d+Environment")
 NAMES_OF_AN_ENV = ("env", "environment")
 NAMES_OF_AN_OBSERVATION = ("obs", "observation", "state")
@@ -188,8 +189,8 @@ def _vet_encoder(entry: Any) -> None:
         return
     # A LightningModule, such as one of ours, names classes of its own.
     is_model = any(base.__name__ == "LightningModule" for base in cls.__mro__)
-    is_torchs = cls.__module__.partition(".")[0] in LIBRARIES
-    if is_model or (is_torchs and not cls.__module__.startswith("torch.nn.modules.")):
+    is_a_librarys = cls.__module__.partition(".")[0] in LIBRARIES
+    if is_model or (is_a_librarys and not cls.__module__.startswith(PLAIN_NETWORKS)):
         raise Distrusted(f"names {path}, which is no plain network")
 
 

@@ -117,6 +117,19 @@ def test_a_game_with_a_small_budget_varies_its_moves_more():
     assert short["entropy_coef"] > long["entropy_coef"]
 
 
+@pytest.mark.parametrize(
+    ("game", "given", "expected"),
+    [
+        ("tictactoe", {}, ("flat", None)),
+        ("connect_four", {}, (None, "lit_rl.BoardEncoder")),
+        ("tictactoe", {"encoder": "lit_rl.BoardEncoder"}, (None, None)),
+    ],
+)
+def test_only_a_board_wider_than_a_window_gets_convolutions(game, given, expected):
+    arguments = choose({"env": f"pettingzoo.classic.{game}_v3", **given}).arguments
+    assert (arguments.get("image_layout"), arguments.get("encoder")) == expected
+
+
 def test_a_replay_of_pictures_is_kept_within_four_gigabytes():
     arguments = choose({"env": with_spaces(observations=PICTURE)}).arguments
     assert 0.9 < arguments["buffer_size"] * 3 * 84 * 84 / 4e9 < 1

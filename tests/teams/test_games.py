@@ -32,6 +32,29 @@ def test_nim_is_solved_exactly_from_its_name_alone(capsys):
     assert f"{scores['eval/win_rate']:.0%} of games against random play" in capsys.readouterr().out
 
 
+def test_a_pattern_gives_the_same_features_wherever_it_lies_on_a_board():
+    torch.manual_seed(0)
+    encoder, boards = (
+        lit_rl.BoardEncoder({"mask": (7,), "board": (2, 6, 7)}),
+        torch.zeros(2, 2, 6, 7),
+    )
+    boards[0, 0, 2, 2:4] = boards[1, 0, 3, 3:5] = 1
+    mask, features = encoder({"mask": torch.ones(2, 7), "board": boards}).split([7, 960], 1)
+    here, there = features.view(2, 32, 5, 6)
+    assert mask.all() and not torch.equal(here, there)
+    assert torch.allclose(here[:, :-1, :-1], there[:, 1:, 1:], atol=1e-6)
+
+
+@pytest.mark.parametrize("out", ["four.c", pytest.param("four.onnx", marks=pytest.mark.slow)])
+def test_a_game_with_the_board_encoder_opens_unasked_and_exports(out, capsys):
+    small = SMALL | {"eval_episodes": 0, "monitor": "train/return/player_0"}
+    model = fit(seeded(lit_rl.auto, env="pettingzoo.classic.connect_four_v3", **small))
+    last = model.run_dir / "checkpoints/last.ckpt"
+    assert same_weights(lit_rl.load(last), model)
+    main(["export", "--ckpt_path", str(last), "--agent", "player_0", "--out", out])
+    assert "6, 7, 2]" in capsys.readouterr().out
+
+
 def test_the_loser_sees_its_loss_and_a_frozen_opponents_moves_are_not_learned_from():
     class Watched(MAPPO):
         def learn(self, batch):
