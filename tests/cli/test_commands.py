@@ -44,6 +44,11 @@ def test_a_normal_run_prints_plain_progress_and_a_summary_and_no_warning():
     )
 
 
+def test_a_run_with_no_evaluation_ends_with_the_score_that_picked_its_best(capsys):
+    main(fit_command("--model.eval_episodes", "0", "--model.monitor", "train/return"))
+    assert re.search(r"\nBest train/return: -?\d\S* \(step \d+\)\n", capsys.readouterr().out)
+
+
 def test_the_printed_command_evaluates_the_run_and_leaves_its_records_alone(capsys):
     main(fit_command("--name", "my trial/é", "--trainer.default_root_dir", "my lögs"))
     (folder,) = run_folders("my lögs")

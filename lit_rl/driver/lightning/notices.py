@@ -58,6 +58,8 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
             f"With no environment there is no return. On held-out episodes, the log's actions have "
             f"a mean log-likelihood of {held_out:.4g}."
         )
+    elif score is None and (value := progress.best_value) is not None:
+        lines.append(f"Best {learner.monitor}: {value:.5g} (step {progress.best_at:,})")
     lines += _against_references(learner)
     lines += [f"Run folder: {folder.path}"] if folder else []
     is_untrained = progress.best_at == 0 and progress.steps > 0 and learner.step_unit == "steps"
