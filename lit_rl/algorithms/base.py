@@ -35,6 +35,7 @@ from lit_rl.experience.stream import Experience
 from lit_rl.experience.task_setup import Wants, environments_for, number_of
 from lit_rl.integration.module import record_hparams
 from lit_rl.networks.activations import Activation
+from lit_rl.networks.board import BoardEncoder
 from lit_rl.networks.hooks import is_ours
 from lit_rl.networks.modes import EvalMode
 from lit_rl.networks.normalizer import ObservationNormalizer, TeamNormalizer
@@ -45,7 +46,7 @@ from lit_rl.storage.checkpoints import KEY
 from lit_rl.storage.launch import command_for
 from lit_rl.support import machine
 from lit_rl.support.devices import arrays_in, device_in, send
-from lit_rl.support.imports import import_object
+from lit_rl.support.imports import import_object, import_recipe
 from lit_rl.support.messages import UserError, did_you_mean, say
 from lit_rl.support.named_arrays import VECTOR, each, rows_in
 from lit_rl.support.ranks import Ranks
@@ -217,7 +218,9 @@ class Algorithm(LearningModule):
 
     def takes_images_of_any_type(self) -> bool:
         """Whether floats and wide integers can be an image unasked, or are flattened."""
-        return self.builds_on_encoders and not self._settings.encoder
+        encoder = self._settings.encoder
+        is_users = encoder and import_recipe(encoder, "encoder")[0] is not BoardEncoder
+        return self.builds_on_encoders and not is_users
 
     def info_to_keep(self, task: Task) -> dict[str, list[int]]:
         """The shapes of those entries of ``info`` that are stored with each observation."""

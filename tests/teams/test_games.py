@@ -49,6 +49,8 @@ def test_a_pattern_gives_the_same_features_wherever_it_lies_on_a_board():
 def test_a_game_with_the_board_encoder_opens_unasked_and_exports(out, capsys):
     small = SMALL | {"eval_episodes": 0, "monitor": "train/return/player_0"}
     model = fit(seeded(lit_rl.auto, env="pettingzoo.classic.connect_four_v3", **small))
+    (convolution,) = (one for one in model.team.modules() if isinstance(one, torch.nn.Conv2d))
+    assert convolution.in_channels == 2  # the two players' pieces, and not the six rows
     last = model.run_dir / "checkpoints/last.ckpt"
     assert same_weights(lit_rl.load(last), model)
     main(["export", "--ckpt_path", str(last), "--agent", "player_0", "--out", out])
