@@ -73,7 +73,7 @@ def test_with_double_q_another_table_chooses_before_the_outcome(length, actions,
         row, chosen, extra = valued[0, t], choosing[0, t].argmax(), bonus[t]
         if t + 1 < length:
             extra = extra * (chosen != action[t + 1])
-            row = row + beta * (expected[t + 1] - row[action[t + 1]])
+            row = beta * expected[t + 1] + (1 - beta) * row
         expected[t] = float(reward[t] + 0.9 * (row[chosen] + extra))
     assert found[0].tolist() == pytest.approx(expected, abs=1e-4)
 

@@ -42,16 +42,15 @@ def double_backward_targets(
     beta: float,
     bonus: Tensor,
 ) -> Tensor:
-    """The same, but ``choosing_q`` picks each next action a* before it is known what followed.
+    """The same with no maximum over outcomes, which keeps good luck and drops bad.
 
-    y_t = r_t + discount_t * (Q[t, a*] + bonus_t + beta * (y_(t+1) - Q[t, a_(t+1)])), which is the
-    Q*(lambda) of Harutyunyan et al. (2016). A maximum that sees y_(t+1) keeps good luck and drops
-    bad, whichever network it is taken by.
+    y_t = r_t + discount_t * (beta * y_(t+1) + (1 - beta) * Q[t, a*] + bonus_t), where
+    ``choosing_q`` picks a*. This is the Q(lambda) of Peng and Williams (1996).
     """
-    greedy, next_action = choosing_q.argmax(-1), action[1:]
-    value = at_actions(next_q, greedy) + bonus
-    value[:, :-1] -= bonus[:, :-1] * (greedy[:, :-1] == next_action)
-    value[:, :-1] -= beta * at_actions(next_q[:, :-1], next_action)
+    greedy = choosing_q.argmax(-1)
+    value = at_actions(next_q, greedy)
+    inner = (1 - beta) * value[:, :-1] + bonus[:, :-1] * (greedy[:, :-1] != action[1:])
+    value = torch.cat([inner, (value + bonus)[:, -1:]], 1)
     return discounted_sums((reward + discount * value).T, beta * discount[:, None]).T
 
 
