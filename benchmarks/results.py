@@ -23,6 +23,7 @@ MINATAR = "bootstrapped_dqn/minatar_breakout"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
 ONE_STEP = "n_step=1 prioritized=false double_q=false"
 BACKWARD = f"ebu=true {ONE_STEP}"
+SHUFFLED = "ebu.beta=0.8 ebu.shuffle=8192 n_step=1 prioritized=false"
 CLASSIC_WITH_MORE_STEPS = "relational=false total_steps=175000"
 ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
 ONLY_THE_TASK = {
@@ -122,6 +123,7 @@ CASES = {
     "pong-one-step": Case("bootstrapped_dqn/pong", ONE_STEP, (0,), 5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
+    "pong-ob2i-shuffled": Case("bootstrapped_dqn/pong", f"{SHUFFLED} bonus=true", (0,), 5),
     "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=10),
     "breakout-small-ob2i": Case(
         "bootstrapped_dqn/breakout-small", f"{BACKWARD} bonus=true", (0,), 10
