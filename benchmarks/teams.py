@@ -95,7 +95,7 @@ def win_rates(best: Path) -> str:
 
 CASES: dict[str, tuple[dict[str, Any], Callable[[Path], str]]] = {
     "noughts": ({"env": "pettingzoo.classic.tictactoe_v3", "total_steps": 300_000}, lines_lost),
-    "four": ({"env": "pettingzoo.classic.connect_four_v3", "total_steps": 2_300_000}, win_rates),
+    "four": ({"env": "pettingzoo.classic.connect_four_v3", "total_steps": 2_000_000}, win_rates),
     "spread": ({"env": "mpe2.simple_spread_v4", "total_steps": 700_000}, mean_return),
     "forage": (
         {"env": "lbforaging:Foraging-2s-8x8-2p-2f-v3", "recurrent": True, "total_steps": 500_000},

@@ -245,4 +245,6 @@ def _shown(value: Any) -> str:
         return f"[{', '.join(map(_shown, value))}]"
     if isinstance(value, dict):
         return str(value["class_path"])
-    return str(value).lower() if isinstance(value, bool | str) else f"{value:,}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, str) else f"{value:,}"

@@ -179,7 +179,8 @@ def _vet_env(env: Any) -> None:
     takes_turns = spec and re.search(rb"pettingzoo", source) and definition_of(spec, "env")
     makes_a_team = spec and source and (takes_turns or definition_of(spec, "parallel_env"))
     if not (makes_a_team if is_team else registers):
-        raise Distrusted(f"names the module {module}, whose source shows no such environment")
+        hint = " (a parallel_env, or an env and an import from pettingzoo)" if is_team else ""
+        raise Distrusted(f"names the module {module}, whose source shows no such environment{hint}")
 
 
 def _vet_encoder(entry: Any) -> None:

@@ -29,7 +29,9 @@ def test_nim_is_solved_exactly_from_its_name_alone(capsys):
     scores = model.progress.evaluation
     assert scores["eval/return/player_0"] == 1 and scores["eval/elo"] > 100
     assert scores["eval/win_rate"] == pytest.approx((1 + scores["eval/return"]) / 2)
-    assert f"{scores['eval/win_rate']:.0%} of games against random play" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert f"{scores['eval/win_rate']:.0%} of games against random play" in said
+    assert "at the best" not in said  # best.ckpt is only the latest
 
 
 def test_a_pattern_gives_the_same_features_wherever_it_lies_on_a_board():
@@ -45,12 +47,19 @@ def test_a_pattern_gives_the_same_features_wherever_it_lies_on_a_board():
     assert torch.allclose(here[:, :-1, :-1], there[:, 1:, 1:], atol=1e-6)
 
 
+def test_a_grid_is_a_board_of_one_plane_and_a_vector_is_none():
+    assert lit_rl.BoardEncoder({"grid": (5, 6)})({"grid": torch.ones(3, 5, 6)}).shape == (3, 640)
+    with pytest.raises(UserError, match="two or three axes"):
+        lit_rl.BoardEncoder({"cells": (30,)})
+
+
 @pytest.mark.parametrize("out", ["four.c", pytest.param("four.onnx", marks=pytest.mark.slow)])
 def test_a_game_with_the_board_encoder_opens_unasked_and_exports(out, capsys):
     small = SMALL | {"eval_episodes": 0, "monitor": "train/return/player_0"}
     model = fit(seeded(lit_rl.auto, env="pettingzoo.classic.connect_four_v3", **small))
     (convolution,) = (one for one in model.team.modules() if isinstance(one, torch.nn.Conv2d))
     assert convolution.in_channels == 2  # the two players' pieces, and not the six rows
+    assert "encoder lit_rl.BoardEncoder" in capsys.readouterr().out
     last = model.run_dir / "checkpoints/last.ckpt"
     assert same_weights(lit_rl.load(last), model)
     main(["export", "--ckpt_path", str(last), "--agent", "player_0", "--out", out])

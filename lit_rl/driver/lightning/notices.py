@@ -45,14 +45,8 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
     lines = [f"Trained {progress.steps:,} {learner.step_unit} in {time}."]
     if (score := progress.evaluation.get("eval/return")) is not None:
         lines.append(f"Evaluation return: {score:.5g} at the end")
-    if progress.best_eval_return is not None:
+    if progress.best_eval_return is not None and not learner.keeps_latest:
         lines[-1] += f", {progress.best_eval_return:.5g} at the best (step {progress.best_at:,})"
-    if (won := progress.evaluation.get("eval/win_rate")) is not None:
-        drawn = progress.evaluation["eval/draw_rate"]
-        rival = "your baseline" if "eval/baseline_return" in progress.evaluation else "random play"
-        lines.append(
-            f"At the end it wins {won:.0%} of games against {rival}, and draws {drawn:.0%}."
-        )
     if score is None and (held_out := progress.evaluation.get(HELD_OUT)) is not None:
         lines.append(
             f"With no environment there is no return. On held-out episodes, the log's actions have "
@@ -60,7 +54,7 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
         )
     elif score is None and (value := progress.best_value) is not None:
         lines.append(f"Best {learner.monitor}: {value:.5g} (step {progress.best_at:,})")
-    lines += _against_references(learner)
+    lines += _against_references(learner) + _games_won(progress.evaluation)
     lines += [f"Run folder: {folder.path}"] if folder else []
     is_untrained = progress.best_at == 0 and progress.steps > 0 and learner.step_unit == "steps"
     lines += [learner.how_to_use(best)] if best and not is_untrained else []
@@ -91,6 +85,16 @@ def _against_references(learner: Learner) -> list[str]:
     elif best is not None and rule is not None and best <= rule:
         lines.append(f"This run did not beat your baseline. Try more {budget}, or tune.")
     return lines
+
+
+def _games_won(scores: dict[str, float]) -> list[str]:
+    if "eval/win_rate" not in scores:
+        return []
+    rival = "your baseline" if "eval/baseline_return" in scores else "random play"
+    return [
+        f"In the last evaluation it won {scores['eval/win_rate']:.0%} of games against {rival}, "
+        f"and drew {scores['eval/draw_rate']:.0%}."
+    ]
 
 
 def say_how_to_resume(folder: RunFolder | None) -> None:
