@@ -218,9 +218,11 @@ class Algorithm(LearningModule):
 
     def takes_images_of_any_type(self) -> bool:
         """Whether floats and wide integers can be an image unasked, or are flattened."""
+        return self.builds_on_encoders and not self._has_users_encoder()
+
+    def _has_users_encoder(self) -> bool:
         encoder = self._settings.encoder
-        is_users = encoder and import_recipe(encoder, "encoder")[0] is not BoardEncoder
-        return self.builds_on_encoders and not is_users
+        return bool(encoder and import_recipe(encoder, "encoder")[0] is not BoardEncoder)
 
     def info_to_keep(self, task: Task) -> dict[str, list[int]]:
         """The shapes of those entries of ``info`` that are stored with each observation."""
@@ -478,7 +480,7 @@ class Algorithm(LearningModule):
 
     def has_users_code(self) -> bool:
         """Whether any of the user's code runs in the model: a subclass, a module or a hook."""
-        return not all(map(is_ours, self.modules())) or bool(self.hparams.get("encoder"))
+        return not all(map(is_ours, self.modules())) or self._has_users_encoder()
 
     def obstacle_to_ranks(self) -> str | None:
         return None

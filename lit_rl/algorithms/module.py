@@ -87,6 +87,7 @@ class LearningModule(LightningModule, metaclass=FinishesBuilding):
     _is_built = False
     keeps_latest = False
     """Whether best.ckpt is always the newest, since no figure of the run tells better."""
+    has_opposed_sides = False
 
     # These belong to a run, and no copy of the model has them.
     run_driver: Driver | None = None

@@ -60,6 +60,7 @@ class Learner(Protocol):
     monitor: str
     monitor_mode: str
     keeps_latest: bool
+    has_opposed_sides: bool
     lr_decay: float
 
     def folder_names(self) -> tuple[str, str]:

@@ -20,7 +20,8 @@ SMALL = {"num_envs": 4, "batch_size": 32, "epochs": 2, "total_steps": 128, "hidd
 
 def test_nim_is_solved_exactly_from_its_name_alone(capsys):
     small = {"total_steps": 6000, "num_envs": 16, "batch_size": 256, "hidden_sizes": [16]}
-    model = fit(seeded(lit_rl.auto, env=NIM, **small, lr=1e-2, eval_episodes=40, compile=False))
+    model = seeded(lit_rl.auto, env=NIM, **small, lr=1e-2, eval_episodes=40, compile=False)
+    fit(model, enable_progress_bar=True)
     assert model.variant_name == "MAPPO-self_play"
     for agent, stones in [("player_0", (7, 4, 2, 1)), ("player_1", (5, 4, 2, 1))]:
         for left in stones:
@@ -32,6 +33,7 @@ def test_nim_is_solved_exactly_from_its_name_alone(capsys):
     said = capsys.readouterr().out
     assert f"{scores['eval/win_rate']:.0%} of games against random play" in said
     assert "at the best" not in said  # best.ckpt is only the latest
+    assert "steps, eval " in said and "steps, return " not in said  # the sides' mean is always 0
 
 
 def test_a_pattern_gives_the_same_features_wherever_it_lies_on_a_board():
@@ -60,6 +62,7 @@ def test_a_game_with_the_board_encoder_opens_unasked_and_exports(out, capsys):
     (convolution,) = (one for one in model.team.modules() if isinstance(one, torch.nn.Conv2d))
     assert convolution.in_channels == 2  # the two players' pieces, and not the six rows
     assert "encoder lit_rl.BoardEncoder" in capsys.readouterr().out
+    assert not model.has_users_code()
     last = model.run_dir / "checkpoints/last.ckpt"
     assert same_weights(lit_rl.load(last), model)
     main(["export", "--ckpt_path", str(last), "--agent", "player_0", "--out", out])
@@ -155,9 +158,10 @@ def test_what_does_not_fit_is_refused(algorithm, arguments, message):
 
 @pytest.mark.parametrize("side", ["first", "player_2"])
 def test_play_shows_the_board_and_asks_again_until_the_game_is_over(side, monkeypatch, capsys):
-    model = fit(seeded(MAPPO, env="pettingzoo.classic.tictactoe_v3", **SMALL, image_layout="flat"))
+    fit(seeded(MAPPO, env="pettingzoo.classic.tictactoe_v3", **SMALL, image_layout="flat"))
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(["four", "9", "", *"444012356780123"])))
-    main(["play", "--ckpt_path", str(model.run_dir / "checkpoints/best.ckpt"), "--side", side])
+    advice = capsys.readouterr().out.partition("Play against it: ")[2].split()
+    main([*advice[advice.index("play") :], "--side", side])
     said = capsys.readouterr().out.partition("You are ")[2]
     assert "'four' is not a move's number" in said and "'4' is not allowed now" in said
     assert (" 0 1 2\n 3 4 5\n 6 7 8" in said) == (side == "first") and "X" in said and "O" in said

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,6 +33,7 @@ from lit_rl.networks.modes import EvalMode
 from lit_rl.networks.normalizer import RunningNormalizer
 from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
+from lit_rl.storage.launch import command
 from lit_rl.storage.progress import crossed
 from lit_rl.support.devices import on_host, send
 from lit_rl.support.messages import UserError, say
@@ -98,8 +100,22 @@ class MAPPO(PPO):
     def keeps_latest(self) -> bool:  # type: ignore[override]
         """Against random play a gambler outscores a sound player, so that score picks nothing."""
         return (
-            self.pool is not None and self.monitor == "eval/return" and not self._settings.baseline
+            self.has_opposed_sides and self.monitor == "eval/return" and not self._settings.baseline
         )
+
+    @property
+    def has_opposed_sides(self) -> bool:  # type: ignore[override]
+        return self.pool is not None
+
+    def how_to_use(self, best: Path) -> str:
+        lines = [super().how_to_use(best)]
+        is_playable = (
+            self.has_opposed_sides and self.spaces.takes_turns and all(self.spaces.discrete)
+        )
+        opens_by_itself = lines[0].endswith(command("validate", "--ckpt_path", str(best)))
+        if is_playable and opens_by_itself:
+            lines.append(f"Play against it: {command('play', '--ckpt_path', str(best))}")
+        return "\n".join(lines)
 
     def _episode_metrics(self) -> list[str]:
         return super()._episode_metrics() + GAME_METRICS * bool(self.eval_episodes)

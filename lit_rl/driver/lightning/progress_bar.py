@@ -69,7 +69,8 @@ class StepProgress(ProgressBar):
         learner, progress, unit = self._learner, self._learner.progress, self._learner.step_unit
         count = "{:,}".format if self._bar is None else _brief
         parts = [f"{count(progress.steps)}/{count(learner.total_steps)} {unit}"]
-        if recent := list(self._returns)[-10:]:
+        # The mean of opposed returns says nothing.
+        if (recent := list(self._returns)[-10:]) and not learner.has_opposed_sides:
             parts.append(f"return {sum(recent) / len(recent):.4g}")
         scores = progress.evaluation
         shown = {"eval": scores["eval/return"]} if "eval/return" in scores else scores
