@@ -21,6 +21,7 @@ from lit_rl.cli.help import RUN_COMMANDS, TRAINER_DEFAULTS
 from lit_rl.cli.models import find_model
 from lit_rl.cli.resolve import FOUND_BY_SETTINGS, TEXTS
 from lit_rl.cli.unhonoured import refuse_for_a_resume
+from lit_rl.driver.lightning.notices import say_evaluation
 from lit_rl.driver.lightning.refusals import PRECISIONS, refuse_settings
 from lit_rl.integration.cli import AdaptableCLI
 from lit_rl.settings.arguments import arguments_of
@@ -161,7 +162,11 @@ class RunCLI(AdaptableCLI):
         if not self.config[self.subcommand].ckpt_path:
             say("Without --ckpt_path, this evaluates an untrained policy.")
 
-    before_test = before_validate
+    def after_validate(self) -> None:
+        if self.config[self.subcommand].verbose:
+            say_evaluation({k: float(v) for k, v in self.trainer.callback_metrics.items()})
+
+    before_test, after_test = before_validate, after_validate
 
 
 def _as_a_lone_task(trainer: Any) -> dict[str, Any]:

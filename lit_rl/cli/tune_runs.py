@@ -81,8 +81,10 @@ def run_search(options: Namespace, flags: list[str], args: list[str]) -> None:
             search = Search(Trials(start, folder, arguments_for), space, seed, jobs, begin)
             finalists = search.run(60 * (options.minutes or math.inf), options.trials or math.inf)
             say("\n".join(describe(finalists, search.study)))
+            if search.steps != search.budget:
+                say(f"These are scores at {search.steps:,} steps. {out} has {search.budget:,}.")
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_text(out, best_config(start, winner_of(finalists), search.steps))
+        write_text(out, best_config(start, winner_of(finalists)))
     except Timeout:
         raise UserError(f"Another process is running this search, in {folder}.") from None
     except OSError as error:

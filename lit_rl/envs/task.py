@@ -106,9 +106,8 @@ class Task:
             )
         if simulator := self.simulator or opening.kept_for(self.recipe()):
             return self._on(simulator)
-        is_id = isinstance(self.env, str) and not self.env.startswith(vmas.PREFIX)
-        if isinstance(self.env, str) and is_id and not names_team_module(self.env):
-            spec = find_spec(self.env)
+        if self._has_id():
+            spec = find_spec(str(self.env))
             if is_atari(spec, self.kwargs):
                 kwargs = self._kwargs(render)
                 return open_atari(
@@ -128,8 +127,9 @@ class Task:
             raise UserError("train_wrappers cannot wrap a turn-based game. Use env_wrappers.")
         if render and kind not in ("team", "turns") and env.render_mode != "rgb_array":
             raise UserError(
-                "render needs an environment that draws pictures: let the function that makes it "
-                "take render_mode, and pass that on."
+                f"{self.name} does not draw itself, so there is nothing to render. Let its class, "
+                "or the function that makes it, take render_mode and keep it as self.render_mode. "
+                "With 'rgb_array', render() must return a picture of [height, width, 3] bytes."
             )
         env = self.wrap(made_repeatable(env) if kind == "single" else env)
         # A wrapper may turn one kind into another, and need not subclass anything.
@@ -184,13 +184,18 @@ class Task:
             return TeamEnvironment(AgentTuple(env), self.max_episode_steps, self.view)
         return GymEnvironment(env, self.view)
 
+    def _has_id(self) -> bool:
+        """Whether Gymnasium's registry makes it."""
+        env = self.env
+        return isinstance(env, str) and not (env.startswith(vmas.PREFIX) or names_team_module(env))
+
     def _kwargs(self, render: bool) -> dict[str, Any]:
         kwargs = {**self.kwargs, **({"render_mode": "rgb_array"} if render else {})}
         maker: Any = self.env
-        if isinstance(maker, str) and self.inherited and not names_team_module(maker):
+        optional = [*self.inherited, *["render_mode"] * (render or callable(maker))]
+        if optional and self._has_id():
             maker = find_spec(maker).entry_point
             maker = load_env_creator(maker) if isinstance(maker, str) else maker
-        optional = [*self.inherited, *["render_mode"] * callable(self.env)]
         return {k: v for k, v in kwargs.items() if k not in optional or _takes(maker, k)}
 
     def make(self, render: bool, index: int = 0, evaluation: bool = False) -> Any:

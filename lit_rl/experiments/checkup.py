@@ -87,8 +87,9 @@ class Checkup:
             played = self._play(collector := Collector(envs, 0))
             state = unpack(pack(envs.state_dict()))
         yield "Steps per second", f"{played.steps / played.seconds:,.0f}, at random"
-        yield "Observations", _range(played.observations, spaces.obs_dtype == np.float32)
-        yield "Rewards", _range(played.rewards, False)
+        is_scalable = spaces.obs_dtype == np.float32
+        yield "Observations", _range(played.observations, SCALING[0] * is_scalable)
+        yield "Rewards", _range(played.rewards, SCALING[1])
         facts = self.environments.facts
         limit = facts and longest_episode(self.environments.task, facts)
         yield "Episodes", _episodes(played, collector.envs.num_envs, bool(limit))
@@ -171,11 +172,11 @@ def _widened(span: tuple[float, float], arrays: list[np.ndarray]) -> tuple[float
     return float(min(span[0], *ends)), float(max(span[1], *ends))
 
 
-def _range(span: tuple[float, float], is_input: bool) -> str:
+def _range(span: tuple[float, float], remedy: str) -> str:
     if span[0] == span[1]:
         return f"always {span[0]:.4g}, so random play finds nothing to learn from"
-    is_large = is_input and max(-span[0], span[1]) > FAR_FROM_ONE
-    advice = ". If you name an algorithm, try normalize_obs" * is_large
+    is_large = remedy and max(-span[0], span[1]) > FAR_FROM_ONE
+    advice = f". If you name an algorithm, try {remedy}" if is_large else ""
     return f"from {span[0]:.4g} to {span[1]:.4g}{advice}"
 
 
@@ -197,6 +198,7 @@ def _checkers_remarks(task: Task) -> list[str]:
         warnings.catch_warnings(record=True) as seen,
     ):
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*symmetric and normalized")  # we scale actions
         try:
             with contextlib.redirect_stdout(io.StringIO()):
                 _run_checker(environment)

@@ -31,9 +31,14 @@ def plot(*runs: Any) -> Any:
     comparisons = compare(found)
     for run in (one for one in found if one.status != SCORED):
         say(f"Left out ({run.status}): {run.shown_path}: {run.reason}.")
+    for run in (one for one in found if one.is_scored_early):
+        say(f"Drawn as far as it got: {run.shown_path}: {run.reason}.")
     if len(comparisons) != 1:
         tasks = ", ".join(one.env for one in comparisons) or "no run that has been evaluated"
-        raise UserError(f"plot draws the runs of one task, but these folders hold {tasks}.")
+        raise UserError(
+            f"plot draws the runs of one task, but these folders hold {tasks}. Runs are of one "
+            "task if their env is written alike, and has the same env_kwargs."
+        )
     return learning_curves(comparisons[0])
 
 
@@ -55,7 +60,7 @@ def watch(model_or_path: Algorithm | str | os.PathLike[str]) -> Video:
     model: Any = model_or_path
     if not isinstance(model, Algorithm):
         path = Path(model).expanduser()
-        model = load(RunFolder(path).best if path.is_dir() else path)
+        model = load(_only_run_in(path).best if path.is_dir() else path)
     if not isinstance(model, Algorithm) or model.run_driver is not None:
         raise UserError("watch takes an algorithm that is not being trained, or its checkpoint.")
     model.vet_stored_names()
@@ -69,3 +74,11 @@ def watch(model_or_path: Algorithm | str | os.PathLike[str]) -> Video:
     finally:
         own.update(before)
     return Video(scorer.video, scores["return"])
+
+
+def _only_run_in(folder: Path) -> RunFolder:
+    """The folder itself, or its one version."""
+    versions = sorted(folder.glob("version_*"))
+    if len(versions) > 1:
+        raise UserError(f"{folder} holds several runs. Name one, such as {versions[-1]}.")
+    return RunFolder(versions[0] if versions else folder)

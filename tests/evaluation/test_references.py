@@ -7,6 +7,7 @@ from gymnasium import spaces
 from lightning.pytorch.callbacks import LambdaCallback
 
 import lit_rl
+from lit_rl.cli import main
 from lit_rl.envs.examples import battery
 from lit_rl.support.messages import UserError
 from tests.algorithms.teams import Rivals
@@ -93,8 +94,11 @@ def test_a_run_that_learned_nothing_does_not_recommend_its_checkpoint(capsys):
 @pytest.mark.parametrize(
     ("arguments", "verdict"),
     [
-        ({"env": Corridor}, "did not beat random play"),
-        ({"env": Corridor, "learning_starts": 100}, "before its first update"),
+        ({"env": Corridor}, "did not beat random play. It scores just what random play does"),
+        (
+            {"env": Corridor, "learning_starts": 100},
+            "Raise total_steps well past learning_starts, 100",
+        ),
         (
             {"env": Bullseye, "baseline": lambda _: [5, -7], "eval_episodes": 50},
             "your baseline. Try",
@@ -104,6 +108,15 @@ def test_a_run_that_learned_nothing_does_not_recommend_its_checkpoint(capsys):
 def test_a_poor_run_says_so(arguments, verdict, capsys):
     fit(tiny(**arguments))
     assert verdict in capsys.readouterr().out
+
+
+def test_validate_says_in_words_what_the_policy_does_not_beat(capsys):
+    main(["validate", "--model", "PPO", "--model.env", "MountainCar-v0", "--model.eval_episodes=1"])
+    said = capsys.readouterr().out.splitlines()
+    assert said[-2:] == [
+        "On the same episodes, random play scores -200",
+        "The policy does not beat random play.",
+    ]
 
 
 class Coin(OneStep):

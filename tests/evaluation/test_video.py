@@ -1,8 +1,10 @@
 from pathlib import Path
 
+import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 from lit_rl.evaluation.video import LiveView
 from lit_rl.support.messages import UserError
@@ -58,7 +60,9 @@ def test_closing_the_window_stops_the_showing(monkeypatch):
     assert not window.wants_frame(episode_start=True)
 
 
-def test_an_environment_that_cannot_draw_is_refused_before_training():
-    with pytest.raises(UserError, match="render_mode"):
-        fit(tiny(env=lambda: Drift(), render="gif"))
+@pytest.mark.parametrize("env", [lambda: Drift(), "Undrawn-v0"])
+def test_an_environment_that_cannot_draw_is_refused_before_training(env, monkeypatch):
+    monkeypatch.setitem(gym.registry, "Undrawn-v0", EnvSpec("Undrawn-v0", lambda: Drift()))
+    with pytest.raises(UserError, match=r"does not draw itself.* take render_mode"):
+        fit(tiny(env=env, render="gif"))
     assert not Path("logs").exists()

@@ -138,6 +138,21 @@ def test_the_picture_of_the_pairs_shows_the_verdicts():
     assert [text.get_text() for text in axes.texts[:2]] == ["0.84", "0.46\N{EN DASH}1.00"]
 
 
+def test_random_play_and_the_baseline_are_given_as_numbers(no_pictures):
+    for seed, random in enumerate((-4, -2)):
+        scores = {"eval/return": 1, "eval/random_return": random, "eval/baseline_return": 0.5}
+        write_run(seed=seed, summary={"evaluation": scores})
+    assert "random play -3.000, baseline 0.5000" in report().text
+
+
+def test_a_searchs_trials_count_only_where_their_folder_is_named():
+    search = Path("logs/tune-DDPG")
+    search.mkdir(parents=True)
+    (search / "study.log").touch()
+    write_run().rename(search / "trial_0")
+    assert (len(find_runs([Path("logs")])), len(find_runs([search]))) == (0, 1)
+
+
 def test_four_seeds_give_no_verdict_however_far_apart(no_pictures):
     write_seeds([1, 2, 3, 4])
     write_seeds([11, 12, 13, 14, 15], cea=True)

@@ -45,7 +45,7 @@ def test_plot_refuses_an_untrained_model_and_runs_of_two_tasks():
 
 def test_watch_records_one_episode_and_leaves_the_model_as_it_was():
     model = fit(tiny(eval_episodes=3))
-    first, second = lit_rl.watch(model), lit_rl.watch(model.run_dir)
+    first, second = lit_rl.watch(model), lit_rl.watch(model.run_dir.parent)
     assert first.path != second.path and first.score == second.score
     with Image.open(first) as video:
         assert video.n_frames == EPISODE_LENGTH

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import optuna
@@ -10,9 +11,12 @@ import yaml
 
 from lit_rl.algorithms.ppo.settings import PPOSettings
 from lit_rl.cli import main
-from lit_rl.experiments.tune.findings import describe
+from lit_rl.experiments.report.runs import find_runs
+from lit_rl.experiments.tune.findings import best_config, describe
+from lit_rl.experiments.tune.plan import Plan
 from lit_rl.experiments.tune.search import Finalist, Search
 from lit_rl.experiments.tune.space import parse_space, whole_space
+from lit_rl.experiments.tune.trials import TrialRun
 from lit_rl.settings.declaration import Between, declared_in
 from tests.tiny_envs import Bullseye
 from tests.tiny_runs import main_in_child, run_folders, summary
@@ -68,6 +72,30 @@ def test_the_verdict_follows_the_fresh_seeds(scores, verdict):
     assert verdict in "\n".join(describe(finalists, optuna.create_study()))
 
 
+@pytest.mark.parametrize(
+    ("seconds", "jobs", "finalists", "in_all"),
+    [(600, 2, 3, 600), (400, 1, 2, 400), (120, 1, 1, 200), (float("inf"), 1, 3, float("inf"))],
+)
+def test_fewer_finalists_keep_a_search_within_its_time(seconds, jobs, finalists, in_all):
+    plan = Plan(seconds, 20, jobs)
+    assert (plan.finalists, plan.in_all) == (finalists, pytest.approx(in_all, rel=0.01))
+
+
+def start_with(**arguments):
+    return SimpleNamespace(config={"model": {"init_args": arguments}}, defaults={})
+
+
+def test_a_trial_is_not_scored_on_evaluations_before_it_learns():
+    Path("metrics.csv").write_text("step,eval/return\n0,-9\n30,-9\n40,-9\n50,-1\n")
+    start = start_with(monitor="eval/return", eval_every=10, learning_starts=40)
+    assert TrialRun(start, 0, Path()).score() == -1
+
+
+def test_the_best_config_keeps_the_users_budget():
+    written = best_config(start_with(total_steps=900, lr=1), Finalist(3, {"lr": 2}))
+    assert yaml.safe_load(written)["model"]["init_args"] == {"total_steps": 900, "lr": 2}
+
+
 def test_trials_that_would_never_learn_are_refused():
     command = f"tune {TASK} --model.total_steps 20 --model.eval_episodes 1 --trials 2 --out x.yaml"
     status, said = main_in_child(command.replace("PPO", "SAC").split(), lambda: None)
@@ -95,4 +123,5 @@ def test_a_killed_search_goes_on_and_writes_a_config_that_beats_the_start():
     assert "beats the starting point on every seed" in second
     assert yaml.safe_load(Path("best.yaml").read_text())["model"]["init_args"]["lr"] >= 3e-3
     main(["fit", "--config", "best.yaml"])
+    assert len(find_runs([Path("logs")])) == 1  # a report leaves the trials out
     assert summary(run_folders()[0])["eval_return"] > -0.7  # the untrained policy scores -1.025

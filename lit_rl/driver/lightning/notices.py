@@ -1,6 +1,7 @@
-"""What a fit says of itself as it starts and ends."""
+"""What a fit or an evaluation says of itself as it starts and ends."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from lightning import Trainer
@@ -13,9 +14,11 @@ from lit_rl.storage.launch import command_for
 from lit_rl.support.machine import emulates_bfloat16
 from lit_rl.support.messages import say
 
-WHAT_TO_TRY = (
-    "Try more {}, or look for better settings with tune. If random play is never "
-    "rewarded, give rewards on the way to the goal, or demonstrations."
+RANDOM, BASELINE = "eval/random_return", "eval/baseline_return"
+MORE = "Try more {}, or look for better settings with tune."
+NEVER_REWARDED = (
+    "It scores just what random play does, so it may never have reached a goal. Give rewards on "
+    "the way there, or demonstrations, or try more {}."
 )
 
 
@@ -63,34 +66,49 @@ def say_result(learner: Learner, folder: RunFolder | None) -> None:
         say_how_to_resume(folder)
 
 
+def say_evaluation(scores: Mapping[str, float]) -> None:
+    """What ``validate`` found, in words."""
+    if references := _references(scores):
+        rival = _unbeaten(score := scores["eval/return"], scores)
+        verdict = [f"The policy does not beat {rival}."] if rival else []
+        say("\n".join([f"Evaluation return: {score:.5g}", *references, *verdict]))
+
+
+def _references(scores: Mapping[str, float]) -> list[str]:
+    if (random := scores.get(RANDOM)) is None:
+        return []
+    rule = f", and your baseline {scores[BASELINE]:.5g}" if BASELINE in scores else ""
+    return [f"On the same episodes, random play scores {random:.5g}{rule}"]
+
+
+def _unbeaten(score: float, scores: Mapping[str, float]) -> str | None:
+    rivals = {RANDOM: "random play", BASELINE: "your baseline"}
+    return next((rivals[key] for key in rivals if key in scores and score <= scores[key]), None)
+
+
 def _against_references(learner: Learner) -> list[str]:
     progress = learner.progress
-    random, rule = (
-        progress.evaluation.get(f"eval/{name}_return") for name in ("random", "baseline")
-    )
-    if random is None:
+    if not (lines := _references(scores := progress.evaluation)):
         return []
-    lines = [f"On the same episodes, random play scores {random:.5g}"]
-    lines[0] += "" if rule is None else f", and your baseline {rule:.5g}"
     best = progress.best_eval_return if learner.monitor == "eval/return" else None
-    budget = f"total_{learner.step_unit}"
+    advice = (NEVER_REWARDED if best == scores[RANDOM] else MORE).format(
+        f"total_{learner.step_unit}"
+    )
     if progress.steps > 0 and not progress.updates:
-        lines.append("It ended before its first update. Raise total_steps.")
+        warm_up = getattr(learner, "learning_starts", 0)
+        past = f" well past learning_starts, {warm_up:,}" * (warm_up >= progress.steps)
+        lines.append(f"It ended before its first update. Raise total_steps{past}.")
     elif progress.best_at == 0 and progress.steps > 0:
-        lines.append(
-            f"Training never beat the untrained policy in best.ckpt. {WHAT_TO_TRY.format(budget)}"
-        )
-    elif best is not None and best <= random:
-        lines.append(f"This run did not beat random play. {WHAT_TO_TRY.format(budget)}")
-    elif best is not None and rule is not None and best <= rule:
-        lines.append(f"This run did not beat your baseline. Try more {budget}, or tune.")
+        lines.append(f"Training never beat the untrained policy in best.ckpt. {advice}")
+    elif best is not None and (rival := _unbeaten(best, scores)):
+        lines.append(f"This run did not beat {rival}. {advice}")
     return lines
 
 
 def _games_won(scores: dict[str, float]) -> list[str]:
     if "eval/win_rate" not in scores:
         return []
-    rival = "your baseline" if "eval/baseline_return" in scores else "random play"
+    rival = "your baseline" if BASELINE in scores else "random play"
     return [
         f"In the last evaluation it won {scores['eval/win_rate']:.0%} of games against {rival}, "
         f"and drew {scores['eval/draw_rate']:.0%}."

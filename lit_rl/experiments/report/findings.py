@@ -109,6 +109,8 @@ def conclusions(comparison: Comparison) -> list[str]:
         first, *others = comparison.ranked
         if count := sum(comparison.contests[first, other].verdict == BETTER for other in others):
             findings.append(f"Of all {len(others)} others, {first.letter} is better than {count}.")
+    if scores := [f"{name} {number(value)}" for name, value in comparison.references.items()]:
+        findings.append(f"On the same episodes, on average: {', '.join(scores)}.")
     return findings
 
 

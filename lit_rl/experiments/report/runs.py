@@ -18,7 +18,7 @@ from lit_rl.experiments.report.settings import (
     limit_settings,
     task_settings,
 )
-from lit_rl.experiments.sweep.marks import MARK, has_completed
+from lit_rl.experiments.sweep.marks import MARK, STUDY, has_completed
 from lit_rl.settings.common import HELD_OUT, budget_name
 from lit_rl.settings.stored_forms import unmarked
 from lit_rl.storage import FORMAT_VERSION
@@ -93,6 +93,8 @@ def _walk(path: Path, seen: set[Path], unfinished: bool) -> Iterator[FoundRun]:
     try:
         children = sorted(path.iterdir())
         below = [child for child in children if child.is_dir() and child.name[0] != "."]
+        # A search's many short trials would crowd out the user's own runs.
+        below = [child for child in below if not os.path.exists(child / STUDY)]
     except OSError as error:
         yield FoundRun(path, UNREADABLE, f"the folder cannot be listed ({error.strerror})")
         return

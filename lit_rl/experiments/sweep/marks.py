@@ -11,6 +11,8 @@ from lit_rl.support.messages import UserError
 
 FORMAT_VERSION = 1
 MARK = "sweep.json"
+STUDY = "study.log"
+"""Optuna's record, which sets apart a folder of ``tune``'s trials."""
 
 Budget = dict[str, int | None]
 

@@ -9,7 +9,6 @@ import optuna
 
 from lit_rl.experiments.sweep.plan import Variant
 from lit_rl.experiments.tune.search import Finalist, winner_of
-from lit_rl.settings.common import budget_name
 from lit_rl.settings.yaml_text import as_document, as_line
 
 HEADING = "# Written by lit_rl's tune."
@@ -28,6 +27,8 @@ def describe(finalists: list[Finalist], study: optuna.Study) -> Iterator[str]:
         yield f"  {name:<12}{fmean(one.scores):>10.4g}  ({each})"
     if winner is start:
         yield "No trial beat the starting point, so its settings are kept."
+        if (tried := len(study.trials)) < FEWEST_FOR_IMPORTANCE:
+            yield f"But {tried} trials show little. Ask for more, and the search goes on."
         return
     if min(winner.scores) > max(start.scores):
         yield f"Trial {winner.number} beats the starting point on every seed."
@@ -45,10 +46,10 @@ def describe(finalists: list[Finalist], study: optuna.Study) -> Iterator[str]:
             yield "What mattered most, roughly: " + ", ".join(f"{k} {v:.0%}" for k, v in most) + "."
 
 
-def best_config(start: Variant, winner: Finalist, steps: int) -> str:
+def best_config(start: Variant, winner: Finalist) -> str:
     """With the arguments that differ from their defaults."""
     model: dict[str, Any] = start.config["model"]
-    arguments = model["init_args"] | winner.values | {budget_name(model["init_args"]): steps}
+    arguments = model["init_args"] | winner.values
     changed = {
         k: v for k, v in arguments.items() if k not in start.defaults or start.defaults[k] != v
     }

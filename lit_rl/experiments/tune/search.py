@@ -12,14 +12,15 @@ from optuna.trial import TrialState
 
 from lit_rl.driver.interrupts import Interrupts
 from lit_rl.experiments.sweep.folders import LOG, Run
+from lit_rl.experiments.sweep.marks import STUDY
 from lit_rl.experiments.sweep.run import Job, Outcome, State
+from lit_rl.experiments.tune.plan import FRESH_SEEDS, Plan
 from lit_rl.experiments.tune.space import Space, starting_point, suggested
 from lit_rl.experiments.tune.trials import TrialRun, Trials
 from lit_rl.settings.common import budget_name
 from lit_rl.support.messages import UserError, say
 
 POLL_SECONDS = 0.2
-FINALISTS, FRESH_SEEDS = 3, 3
 RUNS_IN_A_SEARCH = 48
 """A trial is shortened if it would take more than its share of the time for this many."""
 SHORTEST_TRIAL_SECONDS = 15.0
@@ -57,8 +58,9 @@ class Search:
         self.trials, self.space, self.seed, self.jobs = trials, space, seed, jobs
         self._start = start
         self.start = trials.start.config["model"]["init_args"]
+        self.budget = int(self.start[budget_name(self.start)])
         self.interrupts, self._underway = Interrupts(), list[Underway]()
-        path = str(trials.folder / "study.log")
+        path = str(trials.folder / STUDY)
         storage = JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path, 5)))
         self.study = optuna.create_study(
             storage=storage,
@@ -81,15 +83,21 @@ class Search:
     @property
     def steps(self) -> int:
         """Of each trial."""
-        return int(self._noted.get("steps", self.start[budget_name(self.start)]))
+        return int(self._noted.get("steps", self.budget))
 
     def run(self, seconds: float, most_trials: float) -> list[Finalist]:
         """Returns the starting point and then the best trials, each scored on fresh seeds."""
         self.interrupts.listen()
         try:
             self._try_the_start(max(SHORTEST_TRIAL_SECONDS, seconds * self.jobs / RUNS_IN_A_SEARCH))
-            self._search(seconds, most_trials)
-            return self._confirm()
+            plan = Plan(seconds, self._noted["trial_seconds"], self.jobs)
+            if plan.trials < min(RANDOM_TRIALS, most_trials):
+                say(
+                    f"The time holds only about {plan.trials:.0f} trials, and with the fresh seeds "
+                    f"it takes about {plan.in_all / 60:.0f} min. Raise --minutes for a real search."
+                )
+            self._search(plan, most_trials)
+            return self._confirm(plan.finalists)
         finally:
             for one in self._underway:
                 one.job.kill()
@@ -124,14 +132,12 @@ class Search:
         self.study.enqueue_trial(starting_point(self.space, self.start), {"is_start": True})
         self._note(steps=steps, trial_seconds=time.monotonic() - first.began)
 
-    def _search(self, seconds: float, most_trials: float) -> None:
+    def _search(self, plan: Plan, most_trials: float) -> None:
         for trial in self.study.get_trials(states=[TrialState.RUNNING]):  # of a killed search
             self.study.tell(trial.number, state=TrialState.FAIL)
             self.study.enqueue_trial(trial.params, trial.user_attrs)
-        to_confirm = self._noted["trial_seconds"] * (1 + (1 + FINALISTS) * FRESH_SEEDS / self.jobs)
-        deadline = max(seconds - to_confirm, seconds / 2)
         while True:
-            is_wanted = self.seconds < deadline and len(self._numbers()) < most_trials
+            is_wanted = self.seconds < plan.deadline and len(self._numbers()) < most_trials
             is_waiting = bool(self.study.get_trials(False, [TrialState.WAITING]))
             if (is_wanted or is_waiting) and len(self._underway) < self.jobs:
                 self._ask()
@@ -139,7 +145,7 @@ class Search:
                 return
             else:
                 for one, outcome in self._ended():
-                    self._tell(one, outcome, seconds)
+                    self._tell(one, outcome, plan.seconds)
 
     def _numbers(self) -> set[int]:
         """Those of the trials begun. One that was begun again after a kill keeps its number."""
@@ -153,7 +159,7 @@ class Search:
             "number", number := trial.user_attrs.get("number", len(self._numbers()))
         )
         trial.set_user_attr("values", values)
-        is_cut = number == 0 and self.steps != self.start[budget_name(self.start)]
+        is_cut = number == 0 and self.steps != self.budget
         run = self.trials.run(f"trial_{number}{'_short' * is_cut}", values, self.seed, self.steps)
         self._underway.append(Underway(run, self._start(run), trial))
 
@@ -193,13 +199,14 @@ class Search:
         clock = f"[{self.seconds / 60:.1f}/{seconds / 60:g} min]" if seconds < float("inf") else ""
         say(f"{clock} Trial {one.trial.user_attrs['number']} {verdict}.".lstrip())
 
-    def _confirm(self) -> list[Finalist]:
+    def _confirm(self, most: int) -> list[Finalist]:
         complete = self.study.get_trials(states=[TrialState.COMPLETE])
         others = [one.user_attrs for one in sorted(complete, key=lambda one: -(one.value or 0))]
-        others = [one for one in others if not one.get("is_start")][:FINALISTS]
+        others = [one for one in others if not one.get("is_start")][:most]
         finalists = [Finalist(0, {}), *(Finalist(one["number"], one["values"]) for one in others)]
         seeds = range(self.seed + 1, self.seed + 1 + FRESH_SEEDS)
-        say(f"Training the start and the {len(others)} best trials on {len(seeds)} fresh seeds.")
+        best = f"{len(others)} best trials" if len(others) != 1 else "best trial"
+        say(f"Training the start and the {best} on {len(seeds)} fresh seeds.")
         runs = [
             [self.trials.run(f"trial_{one.number}", one.values, seed, self.steps) for seed in seeds]
             for one in finalists
@@ -208,8 +215,8 @@ class Search:
         while waiting or self._underway:
             if waiting and len(self._underway) < self.jobs and not self.interrupts.received:
                 self._underway.append(Underway(run := waiting.pop(0), self._start(run)))
-            else:
-                list(self._ended())
+            elif list(self._ended()) and (left := len(waiting) + len(self._underway)):
+                say(f"Runs to go: {left}.")
         for finalist, own in zip(finalists, runs, strict=True):
             finalist.scores = [run.score() if run.is_complete() else -float("inf") for run in own]
         return finalists

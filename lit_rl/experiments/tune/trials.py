@@ -25,13 +25,14 @@ class TrialRun(Run):
         """Its folder is the search's own, whose name follows from all the settings."""
 
     def curve(self) -> list[float]:
-        """The monitored metric at each evaluation after the start."""
+        """The monitored metric at each evaluation after learning has begun."""
         arguments, latest = self.variant.config["model"]["init_args"], dict[int, float]()
         monitor, every = arguments["monitor"], arguments["eval_every"]
         with suppress(OSError, UserError):  # it is being written
             for row in read_rows(RunFolder(self.path).metrics, [monitor]):
-                if (evaluation := int(row["step"]) // every) and row.get(monitor):
-                    latest.setdefault(evaluation, float(row[monitor]))
+                has_learned = (step := int(row["step"])) > self._warm_up and step >= every
+                if has_learned and row.get(monitor):
+                    latest.setdefault(step // every, float(row[monitor]))
         return list(latest.values())
 
     def score(self) -> float:
@@ -40,9 +41,11 @@ class TrialRun(Run):
 
     def is_learning(self) -> bool:
         """Whether it is well past the random steps at the start."""
-        return self.steps() > 2 * self.variant.config["model"]["init_args"].get(
-            "learning_starts", 0
-        )
+        return self.steps() > 2 * self._warm_up
+
+    @property
+    def _warm_up(self) -> int:
+        return int(self.variant.config["model"]["init_args"].get("learning_starts", 0))
 
     def updates(self) -> int:
         """Those that it had made when it ended."""
