@@ -123,10 +123,10 @@ CASES = {
     "pong-one-step": Case("bootstrapped_dqn/pong", ONE_STEP, (0,), 5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
-    "pong-ob2i-shuffled": Case("bootstrapped_dqn/pong", f"{SHUFFLED} bonus=true", (0,), 5),
+    "pong-ob2i-shuffled": Case("bootstrapped_dqn/pong-ob2i", seeds=(0,), episodes=5),
     "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=10),
     "breakout-small-ob2i": Case(
-        "bootstrapped_dqn/breakout-small", f"{BACKWARD} bonus=true", (0,), 10
+        "bootstrapped_dqn/breakout-small", f"{SHUFFLED} bonus=true", (0,), 10
     ),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
     "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
