@@ -22,9 +22,9 @@ def describe(finalists: list[Finalist], study: optuna.Study) -> Iterator[str]:
     for one in finalists:
         name = "the start" if one is start else f"trial {one.number}"
         each = ", ".join(
-            f"{score:.4g}" if score > -float("inf") else "failed" for score in one.scores
+            f"{score:.5g}" if score > -float("inf") else "failed" for score in one.scores
         )
-        yield f"  {name:<12}{fmean(one.scores):>10.4g}  ({each})"
+        yield f"  {name:<12}{fmean(one.scores):>10.5g}  ({each})"
     if winner is start:
         yield "No trial beat the starting point, so its settings are kept."
         if (tried := len(study.trials)) < FEWEST_FOR_IMPORTANCE:

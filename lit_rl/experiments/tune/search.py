@@ -188,7 +188,7 @@ class Search:
         self._report(one)
         if outcome.state is State.COMPLETE and (score := one.run.score()) == score:
             self.study.tell(one.trial, score)
-            verdict = f"scores {score:.4g}; the best is {self.study.best_value:.4g}"
+            verdict = f"scores {score:.5g}; the best is {self.study.best_value:.5g}"
         elif one.is_pruned:
             self.study.tell(one.trial, state=TrialState.PRUNED)
             verdict = "is stopped early, since it lags"
