@@ -87,9 +87,9 @@ class Checkup:
             played = self._play(collector := Collector(envs, 0))
             state = unpack(pack(envs.state_dict()))
         yield "Steps per second", f"{played.steps / played.seconds:,.0f}, at random"
-        is_scalable = spaces.obs_dtype == np.float32
-        yield "Observations", _range(played.observations, SCALING[0] * is_scalable)
-        yield "Rewards", _range(played.rewards, SCALING[1])
+        remedy = "normalize_obs" if spaces.obs_dtype == np.float32 else None
+        yield "Observations", _range(played.observations, remedy)
+        yield "Rewards", _range(played.rewards, "normalize_reward")
         facts = self.environments.facts
         limit = facts and longest_episode(self.environments.task, facts)
         yield "Episodes", _episodes(played, collector.envs.num_envs, bool(limit))
@@ -172,7 +172,7 @@ def _widened(span: tuple[float, float], arrays: list[np.ndarray]) -> tuple[float
     return float(min(span[0], *ends)), float(max(span[1], *ends))
 
 
-def _range(span: tuple[float, float], remedy: str) -> str:
+def _range(span: tuple[float, float], remedy: str | None) -> str:
     if span[0] == span[1]:
         return f"always {span[0]:.4g}, so random play finds nothing to learn from"
     is_large = remedy and max(-span[0], span[1]) > FAR_FROM_ONE

@@ -10,7 +10,7 @@ from typing import Any
 from lit_rl.algorithms.base import Algorithm
 from lit_rl.algorithms.module import load
 from lit_rl.evaluation.scoring import EpisodeScorer, EvaluationRequest
-from lit_rl.experiments.report.runs import SCORED, find_runs
+from lit_rl.experiments.report.runs import find_runs, left_out_lines, scored_early_lines
 from lit_rl.experiments.report.variants import compare
 from lit_rl.storage.folder import DEFAULT_ROOT, RunFolder
 from lit_rl.support.messages import UserError, import_extra, say
@@ -29,10 +29,8 @@ def plot(*runs: Any) -> Any:
         raise UserError("plot takes models that have been trained, or folders that hold runs.")
     found = find_runs([Path(folder).expanduser() for folder in folders], unfinished=True)
     comparisons = compare(found)
-    for run in (one for one in found if one.status != SCORED):
-        say(f"Left out ({run.status}): {run.shown_path}: {run.reason}.")
-    for run in (one for one in found if one.is_scored_early):
-        say(f"Drawn as far as it got: {run.shown_path}: {run.reason}.")
+    for line in left_out_lines(found) + scored_early_lines(found, "Drawn"):
+        say(line)
     if len(comparisons) != 1:
         tasks = ", ".join(one.env for one in comparisons) or "no run that has been evaluated"
         raise UserError(

@@ -86,6 +86,16 @@ def find_runs(roots: Sequence[Path], unfinished: bool = False) -> list[FoundRun]
     return [run for root in roots for run in _walk(root, seen, unfinished)]
 
 
+def left_out_lines(runs: Sequence[FoundRun]) -> list[str]:
+    left_out = (run for run in runs if run.status != SCORED)
+    return [f"Left out ({run.status}): {run.shown_path}: {run.reason}." for run in left_out]
+
+
+def scored_early_lines(runs: Sequence[FoundRun], verb: str) -> list[str]:
+    early = (run for run in runs if run.is_scored_early)
+    return [f"{verb} as far as it got: {run.shown_path}: {run.reason}." for run in early]
+
+
 def _walk(path: Path, seen: set[Path], unfinished: bool) -> Iterator[FoundRun]:
     if path.resolve() in seen:
         return

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lit_rl.experiments.report.findings import cautions, conclusions, score_rows
-from lit_rl.experiments.report.runs import SCORED, FoundRun, find_runs
+from lit_rl.experiments.report.runs import FoundRun, find_runs, left_out_lines, scored_early_lines
 from lit_rl.experiments.report.tables import tables
 from lit_rl.experiments.report.variants import Comparison, compare
 from lit_rl.support.files import atomic_write
@@ -36,11 +36,7 @@ def report_on(runs: list[FoundRun], out: Path, unfinished: bool = False) -> str:
     if out.is_file() or out.suffix == ".html":
         raise UserError(f"--out must name a folder, not the file {out}. The page is its {PAGE}.")
     comparisons = compare(runs)
-    left_out = [
-        f"Left out ({run.status}): {run.shown_path}: {run.reason}."
-        for run in runs
-        if run.status != SCORED
-    ]
+    left_out = left_out_lines(runs)
     if not comparisons:
         advice = "No run can be scored. Let one finish, or resume it with fit --ckpt_path."
         advice += "" if unfinished else " --unfinished scores runs as far as they got."
@@ -61,11 +57,7 @@ def report_on(runs: list[FoundRun], out: Path, unfinished: bool = False) -> str:
     except OSError as error:
         raise UserError(f"{out} cannot be written: {error.strerror}. Change --out.") from error
     findings = [line for comparison in comparisons for line in _findings(comparison)]
-    early = [
-        f"Scored as far as it got: {run.shown_path}: {run.reason}."
-        for run in runs
-        if run.is_scored_early
-    ]
+    early = scored_early_lines(runs, "Scored")
     return "\n".join([*findings, *early, *left_out, f"Report: {out / PAGE}"])
 
 
