@@ -169,8 +169,10 @@ def test_backward_targets_of_a_two_step_episode(terminated, bonus, expected):
         last = np.array([state == 1])
         obs, action = np.array([[state]], np.float32), np.array([1])
         replay.add(TimeStep(obs, action, np.array([reward]), last & terminated, last, obs + 1))
-    targets = with_tables(ebu=True, bonus=bonus).episode_targets(replay, np.arange(2))
-    assert targets.tolist() == expected
+    model = with_tables(ebu=True, bonus=bonus)
+    assert model.episode_targets(replay, [np.arange(2)]).tolist() == expected
+    together = model.episode_targets(replay, [np.arange(2), np.arange(1, 2), np.arange(2)])
+    assert together.tolist() == [[*head, head[1], *head] for head in expected]
 
 
 @pytest.mark.parametrize("shuffle", [0, 12])
@@ -180,7 +182,7 @@ def test_shuffled_backward_targets_stay_with_their_steps(shuffle):
         obs, last = np.array([[state]], np.float32), np.array([state == 11])
         replay.add(TimeStep(obs, np.array([0]), np.zeros(1), last, last, obs + 1))
     options = {"batch_size": 6, "max_length": 99, "shuffle": shuffle}
-    options["targets_for"] = lambda _, positions: 10 * torch.tensor(positions)[None]
+    options["targets_for"] = lambda _, episodes: 10 * torch.tensor(np.concatenate(episodes))[None]
     (sampler := BackwardSampler(replay, np.random.default_rng(0), **options)).release(2, 1, True)
     batches = list(sampler.batches(2))
     states = torch.cat([batch.obs[:, 0] for batch in batches]).tolist()

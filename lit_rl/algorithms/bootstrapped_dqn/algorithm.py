@@ -1,5 +1,6 @@
 """Bootstrapped DQN (Osband et al. 2016), with episodic backward update and OB2I."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -161,16 +162,19 @@ class BootstrappedDQN(Augmented):
         return reward + batch.discount * next_value
 
     @torch.no_grad()
-    def episode_targets(self, replay: Replay, positions: np.ndarray) -> Tensor:
-        """The backward pass over one episode. [head, time]."""
+    def episode_targets(self, replay: Replay, episodes: Sequence[np.ndarray]) -> Tensor:
+        """The backward pass over each episode's positions, laid end to end. [head, time]."""
         assert self.ebu is not None
+        positions = np.concatenate(episodes)
+        lasts = np.concatenate([episode == episode[-1] for episode in episodes])
+        is_last = torch.as_tensor(lasts, device=self.device)
 
-        def steps_at(some: np.ndarray) -> Transitions:
-            return self.prepare(gather(replay, some, np.ones(0, np.float32), self.gamma))
+        def steps_at(some: np.ndarray) -> Iterator[Transitions]:
+            for piece in np.array_split(some, -(-len(some) // STEPS_VALUED_AT_ONCE)):
+                yield self.prepare(gather(replay, piece, np.ones(0, np.float32), self.gamma))
 
         pieces = []
-        for piece in np.array_split(positions, -(-len(positions) // STEPS_VALUED_AT_ONCE)):
-            steps = steps_at(piece)
+        for steps in steps_at(positions):
             next_q = self.target_q(steps.next_obs)
             online_q = self.q(steps.next_obs) if self.double_q or self.bonus else next_q
             outcome = steps.action[None], steps.reward[None], steps.discount[None]
@@ -181,14 +185,15 @@ class BootstrappedDQN(Augmented):
         choosing_q = online_q if self.double_q else next_q
         bonus = torch.zeros_like(next_q[..., 0])
         if self.bonus:
-            # Each step starts where the last one led, so only the first is still to be valued.
-            q = torch.cat([self.q(steps_at(positions[:1]).obs), online_q[:, :-1]], 1)
+            # Each step starts where the last one led, so only the first ones are still to value.
+            q, firsts = online_q.roll(1, 1), steps_at(positions[np.roll(lasts, 1)])
+            q[:, is_last.roll(1)] = torch.cat([self.q(steps.obs) for steps in firsts], 1)
             reward = reward + self.reward_bonus(q, action[0])
             bonus = self.next_bonus(next_q, choosing_q.argmax(-1))
-        episode = action[0], reward[0], discount[0], self.ebu.beta, bonus
+        played = action[0], reward[0], discount[0], self.ebu.beta, bonus, is_last
         if self.double_q:
-            return double_backward_targets(next_q, choosing_q, *episode)
-        return backward_targets(next_q, *episode)
+            return double_backward_targets(next_q, choosing_q, *played)
+        return backward_targets(next_q, *played)
 
     def sampling(self, replay: Replay) -> dict[str, Any]:
         if not (own := self.recurrent):

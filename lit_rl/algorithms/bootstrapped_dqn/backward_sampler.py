@@ -12,6 +12,9 @@ from lit_rl.experience.replay.n_step import as_input
 from lit_rl.experience.replay.sampler import BatchSource
 from lit_rl.experience.replay.storage import Replay
 
+# Short episodes share a pass, whose cost is mostly fixed. This bounds its tables.
+STEPS_IN_ONE_PASS = 4096
+
 
 class Targeted(NamedTuple):
     """A batch whose targets, [head, batch], are already known."""
@@ -65,7 +68,7 @@ class EpisodeIndex:
 
 
 class BackwardSampler(BatchSource):
-    """``targets_for`` takes an episode's positions and gives its targets, [head, time].
+    """``targets_for`` takes some episodes' positions, and gives their targets end to end.
 
     With ``shuffle``, episodes of that many steps in all are valued at once, and mixed.
     """
@@ -77,7 +80,7 @@ class BackwardSampler(BatchSource):
         *,
         batch_size: int,
         max_length: int,
-        targets_for: Callable[[Replay, np.ndarray], Tensor],
+        targets_for: Callable[[Replay, list[np.ndarray]], Tensor],
         shuffle: int = 0,
     ) -> None:
         self.replay, self.generator, self.shuffle = replay, generator, shuffle
@@ -109,15 +112,22 @@ class BackwardSampler(BatchSource):
 
     def _value_more_episodes(self) -> None:
         positions, targets = [self.positions], [self.targets]
-        while sum(map(len, positions)) < max(self.batch_size, self.shuffle):
-            episode = self.index.draw(self.generator)
-            positions.append(episode[::-1])
-            targets.append(self.targets_for(self.replay, episode).T.cpu().numpy()[::-1])
+        while (missing := max(self.batch_size, self.shuffle) - sum(map(len, positions))) > 0:
+            episodes = self._draw(min(missing, STEPS_IN_ONE_PASS))[::-1]  # read from the end below
+            positions.append(np.concatenate(episodes)[::-1])
+            targets.append(self.targets_for(self.replay, episodes).T.cpu().numpy()[::-1])
         self.positions = np.concatenate(positions)
         self.targets = np.concatenate([some for some in targets if len(some)])
         if self.shuffle:
             order = self.generator.permutation(len(self.positions))
             self.positions, self.targets = self.positions[order], self.targets[order]
+
+    def _draw(self, steps: int) -> list[np.ndarray]:
+        episodes = []
+        while steps > 0:
+            episodes.append(self.index.draw(self.generator))
+            steps -= len(episodes[-1])
+        return episodes
 
     def state_dict(self) -> dict[str, Any]:
         return {

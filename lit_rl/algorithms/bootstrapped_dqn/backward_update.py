@@ -1,6 +1,5 @@
 """Episodic backward update (Lee et al. 2019), with OB2I's bonus (Bai et al. 2021)."""
 
-import torch
 from torch import Tensor
 
 from lit_rl.algorithms.bootstrapped_dqn.ensemble import at_actions
@@ -10,26 +9,30 @@ NO_OTHER_ACTION = -1e30  # finite, since it is multiplied by factors that underf
 
 
 def backward_targets(
-    next_q: Tensor, action: Tensor, reward: Tensor, discount: Tensor, beta: float, bonus: Tensor
+    next_q: Tensor,
+    action: Tensor,
+    reward: Tensor,
+    discount: Tensor,
+    beta: float,
+    bonus: Tensor,
+    is_last: Tensor,
 ) -> Tensor:
-    """The targets y of one episode, [head, time].
+    """The targets y of episodes that are laid end to end, [head, time].
 
     y_t = r_t + discount_t * (max_a Q~[t, a] + bonus_t), where Q~[t] is ``next_q`` [head, time,
     action] with its entry for a_(t+1) moved the share beta of the way to y_(t+1). ``bonus``
     [head, time] counts only where the head's greedy action is not a_(t+1), since y_(t+1) holds it
-    already. ``action``, ``reward`` and ``discount`` are [time].
+    already. ``action``, ``reward``, ``discount`` and ``is_last`` are [time].
     """
-    best, greedy = next_q.max(-1)
-    inner_q, next_action = next_q[:, :-1], action[1:]
-    taken = at_actions(inner_q, next_action)
+    next_action, share = action.roll(-1), beta * ~is_last
+    taken = at_actions(next_q, next_action)
     index = next_action.expand(taken.shape).unsqueeze(-1)
-    others = inner_q.scatter(-1, index, NO_OTHER_ACTION).amax(-1)
-    gained = reward[:-1] + discount[:-1] * bonus[:, :-1] * (greedy[:, :-1] != next_action)
-    last = reward[-1:] + discount[-1:] * (best + bonus)[:, -1:]
+    others = next_q.scatter(-1, index, NO_OTHER_ACTION).amax(-1)
+    gained = reward + discount * _not_yet_held(bonus, next_q.argmax(-1), action, is_last)
     return _solve(
-        floor=torch.cat([gained + discount[:-1] * others, last], 1),
-        offset=torch.cat([gained + discount[:-1] * (1 - beta) * taken, last], 1),
-        slope=torch.cat([discount[:-1] * beta, discount.new_zeros(1)]),
+        floor=gained + discount * others,
+        offset=gained + discount * (1 - share) * taken,
+        slope=discount * share,
     )
 
 
@@ -41,17 +44,20 @@ def double_backward_targets(
     discount: Tensor,
     beta: float,
     bonus: Tensor,
+    is_last: Tensor,
 ) -> Tensor:
     """The same with no maximum over outcomes, which keeps good luck and drops bad.
 
     y_t = r_t + discount_t * (beta * y_(t+1) + (1 - beta) * Q[t, a*] + bonus_t), where
     ``choosing_q`` picks a*. This is the Q(lambda) of Peng and Williams (1996).
     """
-    greedy = choosing_q.argmax(-1)
-    value = at_actions(next_q, greedy)
-    inner = (1 - beta) * value[:, :-1] + bonus[:, :-1] * (greedy[:, :-1] != action[1:])
-    value = torch.cat([inner, (value + bonus)[:, -1:]], 1)
-    return discounted_sums((reward + discount * value).T, beta * discount[:, None]).T
+    greedy, share = choosing_q.argmax(-1), beta * ~is_last
+    value = (1 - share) * at_actions(next_q, greedy) + _not_yet_held(bonus, greedy, action, is_last)
+    return discounted_sums((reward + discount * value).T, (share * discount)[:, None]).T
+
+
+def _not_yet_held(bonus: Tensor, greedy: Tensor, action: Tensor, is_last: Tensor) -> Tensor:
+    return bonus * (is_last | (greedy != action.roll(-1)))
 
 
 def _solve(floor: Tensor, offset: Tensor, slope: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ def test_targets_are_used_from_the_end_backward_and_a_short_batch_is_filled_from
         np.random.default_rng(0),
         batch_size=3,
         max_length=100,
-        targets_for=lambda _, positions: torch.tensor(np.stack([positions, -positions])).float(),
+        targets_for=lambda _, episodes: torch.tensor(np.outer([1, -1], np.concatenate(episodes))),
     )
     assert sampler.release(3, 1, False) == 3
     for batch, positions in zip(sampler.batches(3), [[4, 3, 2], [1, 0, 4], [3, 2, 1]], strict=True):
