@@ -35,7 +35,7 @@ def take_weights(model: LightningModule, checkpoint: dict[str, Any], path: str) 
                 f"{saved.get(name, 'absent')}, and here it is {own.get(name, 'absent')}. Keep the "
                 "algorithm, its sizes and extensions, normalize_obs and the spaces' shapes."
             )
-    require_same_activation(model, checkpoint)
+    require_same_meaning(model, checkpoint)
     for name, declared in arguments_of(type(model)).items():
         if declared.is_skipped_by_init_from and is_chosen_anew(model, checkpoint, name):
             raise UserError(
@@ -51,7 +51,7 @@ def take_weights(model: LightningModule, checkpoint: dict[str, Any], path: str) 
 
 def refuse_new_beginnings(model: LightningModule, checkpoint: dict[str, Any]) -> None:
     """Refuse what would only count at the start of a run, for a model that resumes one."""
-    require_same_activation(model, checkpoint)
+    require_same_meaning(model, checkpoint)
     for name in ["init_from", *names_where(arguments_of(type(model)), lambda one: one.initializes)]:
         if is_chosen_anew(model, checkpoint, name):
             raise UserError(
@@ -67,14 +67,16 @@ def is_chosen_anew(model: LightningModule, checkpoint: dict[str, Any], argument:
     return model.hparams.get(argument, default) not in (default, saved)
 
 
-def require_same_activation(model: LightningModule, checkpoint: dict[str, Any]) -> None:
-    """The weights would load under another, and mean nothing."""
-    now = model.hparams.get("activation")
-    if now and now != (saved := checkpoint.get("hyper_parameters", {}).get("activation", now)):
-        raise UserError(
-            f"The checkpoint's weights were learned with activation {saved}, and mean nothing "
-            f"with {now}. Keep activation {saved}, or start without them."
-        )
+def require_same_meaning(model: LightningModule, checkpoint: dict[str, Any]) -> None:
+    """Refuse a new value of an argument under which the weights would load, and mean nothing."""
+    arguments, stored = arguments_of(type(model)), checkpoint.get("hyper_parameters", {})
+    for name in names_where(arguments, lambda one: one.binds_weights):
+        now = model.hparams.get(name, arguments[name].default)
+        if now != (saved := stored.get(name, arguments[name].default)):
+            raise UserError(
+                f"The checkpoint's weights were learned with {name} {saved}, and mean nothing "
+                f"with {now}. Keep {name} {saved}, or start without them."
+            )
 
 
 def standardises_a_log(path: str) -> bool:

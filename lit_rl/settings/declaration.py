@@ -87,6 +87,8 @@ class Setting:
     """Scores under another value do not compare, so the best one starts anew."""
     initializes: str | None = None
     """The weight whose first value it gives."""
+    binds_weights: bool = False
+    """Weights that were learned under one value mean nothing under another."""
     is_skipped_by_init_from: bool = False
     """It shapes a schedule that a run with ``init_from`` starts at the end of."""
     is_outside_update: bool = False

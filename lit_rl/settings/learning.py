@@ -77,7 +77,9 @@ class AlgorithmSettings(TaskSettings, OptimizerSettings):
         (256, 256), "Widths of the networks' hidden layers.", at_most=WIDEST, is_size=True
     )
     activation: Activation = setting(
-        "relu", "After each hidden layer: relu, tanh, silu, gelu, elu, mish or leaky_relu."
+        "relu",
+        "After each hidden layer: relu, tanh, silu, gelu, elu, mish or leaky_relu.",
+        binds_weights=True,
     )
     layer_norm: bool = setting(
         False, "Normalise each hidden layer before its activation (Ba et al. 2016)."

@@ -4,11 +4,12 @@ import pytest
 import torch
 from lightning import Callback
 
+import lit_rl
 from lit_rl import SAC, BootstrappedDQN
 from lit_rl.algorithms.bootstrapped_dqn.backward_sampler import BackwardSampler
 from lit_rl.experience.replay.storage import Layout, Replay
 from lit_rl.experience.replay.transitions import TimeStep, Transitions
-from tests.support import assert_resumes_exactly, fit, logged, same_weights, seeded
+from tests.support import assert_resumes_exactly, fit, last_checkpoint, logged, same_weights, seeded
 
 TINY = {
     "env": "lit_rl/DeepSea-v0",
@@ -304,6 +305,28 @@ def test_images_of_any_layout_go_through_a_cnn(shape, dtype, precision):
     env = Beacon(shape, dtype)
     assert any(isinstance(module, torch.nn.Conv2d) for module in model.modules())
     assert model.predict(np.stack([env.picture(0), env.picture(1)]))[0].tolist() == [3, 4]
+
+
+def test_motion_gain_gives_the_convolutions_the_changes_and_the_newest_frame():
+    task = {"env": Beacon, "env_kwargs": {"shape": (3, 6, 6), "dtype": "uint8"}, "total_steps": 24}
+    path = last_checkpoint(fit(seeded(BootstrappedDQN, **{**TINY, **task}, motion_gain=8)))
+    model, seen = lit_rl.load(path), []
+    model.q.torso[0].layers[0].register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    frames = np.zeros((3, 6, 6), np.uint8)
+    frames[:, 1, 2], frames[:, 4, 0] = (0, 51, 0), 102
+    model.predict(frames)
+    assert seen[0][0, :, 1, 2].tolist() == pytest.approx([1.6, -1.6, 0])
+    assert seen[0][0, :, 4, 0].tolist() == pytest.approx([0, 0, 0.4])
+    with pytest.raises(ValueError, match="learned with motion_gain 8"):
+        BootstrappedDQN(**{**TINY, **task}, init_from=path)
+
+
+@pytest.mark.parametrize(
+    "task", [{}, {"env": Beacon, "env_kwargs": {"shape": (8, 8), "dtype": "uint8"}}]
+)
+def test_motion_gain_is_refused_without_a_stack(task):
+    with pytest.raises(ValueError, match="motion_gain needs an observation that is only a stack"):
+        BootstrappedDQN(**{**TINY, **task}, motion_gain=8)
 
 
 def test_an_algorithm_that_cannot_serve_a_task_names_those_that_can():

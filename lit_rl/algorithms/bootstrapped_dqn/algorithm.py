@@ -32,6 +32,7 @@ from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
 from lit_rl.settings.extensions import Recurrent
 from lit_rl.storage.progress import crossed
+from lit_rl.support.messages import UserError
 from lit_rl.support.named_arrays import mask_of
 
 STEPS_VALUED_AT_ONCE = 128
@@ -67,6 +68,8 @@ class BootstrappedDQN(Augmented):
         self.head_size = int(self.action_selection == "sample" and self.num_heads > 1)
         self.memory_size = self.head_size + (2 * self.recurrent.size if self.recurrent else 0)
         self.stores_memory = self.recurrent is not None
+        if settings.motion_gain:
+            self._require_a_stack_of_frames()
         q = self._make_heads(1 / self.num_heads if settings.gradient_norm else 1.0, self.recurrent)
         self.q = WithPrior(q, self._make_heads(), self.prior_scale) if self.prior_scale else q
         self.target_q = Target(self.q)
@@ -79,6 +82,15 @@ class BootstrappedDQN(Augmented):
         self.add_optimizer("q", self.q, lr=settings.lr, eps=eps)
         self.add_cea()
 
+    def _require_a_stack_of_frames(self) -> None:
+        shape = () if self.has_encoder else self.spaces.obs_shape
+        if len(shape) < 2 or shape[0] < 2:
+            raise UserError(
+                "motion_gain needs an observation that is only a stack of frames, as in Atari, "
+                "and no encoder or action_masks. Stack them with FrameStackObservation, or leave "
+                "motion_gain out."
+            )
+
     def _make_heads(
         self, torso_gradient: float = 1.0, recurrent: Recurrent | None = None
     ) -> QHeads:
@@ -89,6 +101,7 @@ class BootstrappedDQN(Augmented):
             self.action_size,
             num_heads=self.num_heads,
             brightest=image.brightest if image and not self.normalize_obs else 1.0,
+            motion_gain=self._settings.motion_gain,
             encoder=self.make_encoder(),
             activation=self.make_activation,
             torso_gradient=torso_gradient,

@@ -35,6 +35,7 @@ class QHeads(QNetwork):
         *,
         num_heads: int,
         brightest: float = 255.0,
+        motion_gain: float = 0.0,
         torso_gradient: float = 1.0,
         encoder: nn.Module | None = None,
         activation: MakeActivation = Activation,
@@ -45,7 +46,8 @@ class QHeads(QNetwork):
         self.torso = nn.Sequential()
         self.encoder = encoder or nn.Identity()
         if len(obs_shape) > 1:
-            self.torso.append(convolutions := ImageTorso(obs_shape, brightest, activation))
+            convolutions = ImageTorso(obs_shape, brightest, activation, motion_gain)
+            self.torso.append(convolutions)
             size = convolutions.out_size
         if shared := hidden_sizes[:-1]:
             self.torso.append(Trunk(size, shared, activation=activation))

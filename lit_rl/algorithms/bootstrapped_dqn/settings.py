@@ -81,6 +81,12 @@ class BootstrappedDQNSettings(AugmentedSettings):
         "Add this times a frozen random network to Q (Osband et al. 2018); 3 is usual.",
         search=(0.0, 1.0, 3.0),
     )
+    motion_gain: float = setting(
+        0.0,
+        "Show the network a stack of frames as the newest one, and the changes between them "
+        "times this. With 0 it sees the frames as they are.",
+        binds_weights=True,
+    )
     gradient_norm: bool = setting(True, "Scale the torso's gradient by 1 / num_heads.")
     max_grad_norm: float | None = inherited(10.0)
     target_update_every: int = setting(
