@@ -25,6 +25,14 @@ hopper() {
         --model.eval_every 5000 --model.eval_episodes 3 --model.compile true --name "$@"
 }
 
+# Takes the size. Every size gets 400 episodes.
+deep_sea() {
+    size=$1
+    shift
+    sweep --config "$here/studies/deep-sea-bonus.yaml" --seeds 0-9 --model.env_kwargs "{size: $size}" \
+        --model.total_steps $((400 * size)) --name "$@"
+}
+
 # Takes the config, and the control's steps: twice the config's.
 cea_and_control() {
     sweep --config "$1" --seeds 1-7 --name cea
@@ -32,6 +40,15 @@ cea_and_control() {
 }
 
 case $study in
+bonus)
+    for size in 10 14 18; do
+        deep_sea $size bdqn
+        deep_sea $size bebu --model.ebu true
+        deep_sea $size ob2i --model.ebu true --model.bonus true
+        deep_sea $size ob2i-scaled --model.ebu true \
+            --model.bonus '{reward_scale: 0.001, next_scale: 0.001, normalize_reward: true}'
+    done
+    ;;
 fast-parts)
     hopper all
     hopper no-categorical --model.categorical false --model.normalize_reward true
@@ -73,7 +90,7 @@ extensions)
     swingup --name all
     ;;
 *)
-    echo "There is no study '$study'. Choose cea, cea-navigation, cea-grid, cea-state," \
+    echo "There is no study '$study'. Choose bonus, cea, cea-navigation, cea-grid, cea-state," \
         "cea-lander, extensions, fast-parts or overlap." >&2
     exit 2
     ;;
