@@ -23,9 +23,7 @@ MINATAR = "bootstrapped_dqn/minatar_breakout"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
 ONE_STEP = "n_step=1 prioritized=false double_q=false"
 BACKWARD = f"ebu=true {ONE_STEP}"
-SHUFFLED = "ebu.beta=0.8 ebu.shuffle=8192 n_step=1 prioritized=false"
 CLASSIC_WITH_MORE_STEPS = "relational=false total_steps=175000"
-ROBOTS = {"Hopper": 2_200, "Ant": 2_400, "Walker2D": 1_700}
 ONLY_THE_TASK = {
     "battery": ("lit_rl/Battery-v0 baseline=lit_rl.envs.examples.battery.rule", 50_000),
     "car-continuous": ("MountainCarContinuous-v0", 50_000),
@@ -84,20 +82,6 @@ CASES = {
     "sac-hopper": Case("sac/hopper", "total_steps=100000 compile=true", episodes=10),
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
     "make-train": Case("sac/swingup-fast", seeds=tuple(range(30, 40)), episodes=10),
-    "fast-pendulum": Case("sac/fast", "env=Pendulum-v1 total_steps=40000"),
-    "fast-lunar": Case(
-        "sac/fast", "env=LunarLanderContinuous-v3 total_steps=100000", solved_at=250
-    ),
-    "fast-walker": Case("sac/fast", "env=BipedalWalker-v3", solved_at=305),
-    "fast-halfcheetah": Case(
-        "sac/fast", "env=HalfCheetahBulletEnv-v0 total_steps=800000", (0,), 10, solved_at=2_850
-    ),
-    **{
-        f"fast-{robot.lower()}": Case(
-            "sac/fast", f"env={robot}BulletEnv-v0", episodes=10, solved_at=enough
-        )
-        for robot, enough in ROBOTS.items()
-    },
     "sac-pendulum": Case("sac/pendulum"),
     "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),
     "ddpg-pendulum": Case("ddpg/pendulum"),
@@ -124,10 +108,8 @@ CASES = {
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
     "pong-ob2i-shuffled": Case("bootstrapped_dqn/pong-ob2i", seeds=(0,), episodes=5),
-    "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=10),
-    "breakout-small-ob2i": Case(
-        "bootstrapped_dqn/breakout-small", f"{SHUFFLED} bonus=true", (0,), 10
-    ),
+    "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=30),
+    "breakout-small-ob2i": Case("bootstrapped_dqn/breakout-small-ob2i", seeds=(0,), episodes=30),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),
     "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
     "spread": Case("maddpg/simple_spread", episodes=200),
