@@ -162,6 +162,8 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
     if (gamma := _discount_over(facts, 2)) < now["gamma"]:
         yield f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}
     yield from _for_the_observations(own, now, given)
+    if given.get("ebu", False) is not False:
+        yield "as ebu takes their place", {"n_step": 1, "prioritized": False}
     if facts.device:
         yield "for the simulator", _for_a_simulator(facts, now)
     yield from _for_the_budget(facts, now, given.get("total_steps") or now["total_steps"])
@@ -177,7 +179,8 @@ def _for_the_observations(
     members = own.members.values() if own.agents else [own]
     pictures = [one for member in members for one in member.observations.pictures.values()]
     is_board = 0 < max((math.prod(one.shape) for one in pictures), default=0) <= SMALL_BOARD
-    is_left_to_us = is_board and not {"encoder", "image_layout"} & given.keys()
+    is_asked_for = {"encoder", "image_layout"} & given.keys() or given.get("motion_gain")
+    is_left_to_us = is_board and not is_asked_for
     if is_left_to_us and now.get("self_play") and all(min(p.shape[1:]) > WINDOW for p in pictures):
         yield "as a pattern means the same all over a board", FOR_GAME_BOARDS
     elif is_left_to_us:
@@ -185,7 +188,7 @@ def _for_the_observations(
     elif pictures and not is_board and "num_heads" in now:
         is_large = any(is_large_image(one.shape) for one in pictures)
         yield "for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)
-    has_codes = is_board and any(one.brightest > 1 for one in pictures)
+    has_codes = now.get("image_layout") == "flat" and any(one.brightest > 1 for one in pictures)
     if not (own.agents or has_codes or _has_measurements(own.observations)):
         yield "as it shows only images or choices", {"normalize_obs": False}
     elif not is_board and any(_has_measurements(member.observations) for member in members):

@@ -1,6 +1,6 @@
 """The convolutions that an image passes through."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,22 @@ def is_large_image(shape: tuple[int, ...]) -> bool:
     return len(shape) > 1 and min(shape[1:]) >= SMALLEST_FOR_NATURE_CNN
 
 
-def changes_and_newest(frames: Tensor, gain: float) -> Tensor:
-    """A stack [batch, frame, h, w] as ``gain`` times each frame's change, then the newest frame.
+class Motion(NamedTuple):
+    """Shows a stack of frames as ``gain`` times each frame's change, and then the newest frame.
 
     Nothing is lost, but a small thing that moves is no longer faint beside a large still one.
     """
-    same = torch.eye(frames.shape[1], device=frames.device)
-    mixing = torch.cat([gain * same.diff(dim=1), same[:, -1:]], 1)
-    return (frames.permute(0, 2, 3, 1) @ mixing).permute(0, 3, 1, 2)
+
+    gain: float
+    frames: int
+
+    def show(self, stack: Tensor) -> Tensor:
+        """[batch, channel, h, w], where a frame's colours are neighbouring channels."""
+        channels = stack.shape[1]
+        same, colours = torch.eye(channels, device=stack.device), channels // self.frames
+        changes = same[:, colours:] - same[:, :-colours]
+        mixing = torch.cat([self.gain * changes, same[:, -colours:]], 1)
+        return (stack.permute(0, 2, 3, 1) @ mixing).permute(0, 3, 1, 2)
 
 
 class ImageTorso(nn.Module):
@@ -32,11 +40,11 @@ class ImageTorso(nn.Module):
         shape: tuple[int, ...],
         brightest: float,
         activation: MakeActivation,
-        motion_gain: float = 0.0,
+        motion: Motion | None = None,
     ) -> None:
         super().__init__()
         channels, side = shape[0], min(shape[1:])
-        self.brightest, self.motion_gain = brightest, motion_gain
+        self.brightest, self.motion = brightest, motion
         layers = (
             [nn.Conv2d(channels, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)]
             if is_large_image(shape)
@@ -50,8 +58,8 @@ class ImageTorso(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # Convolutions are fastest with channels last, on a CPU and on tensor cores.
         features = images.to(torch.float32, memory_format=torch.channels_last) / self.brightest
-        if self.motion_gain:
-            features = changes_and_newest(features, self.motion_gain)
+        if self.motion:
+            features = self.motion.show(features)
         for layer, activation in zip(self.layers, self.activations, strict=True):
             features = cast(Activation, activation).on_channels(layer(features))
         return features.permute(0, 2, 3, 1).flatten(1)

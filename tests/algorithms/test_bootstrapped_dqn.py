@@ -307,26 +307,36 @@ def test_images_of_any_layout_go_through_a_cnn(shape, dtype, precision):
     assert model.predict(np.stack([env.picture(0), env.picture(1)]))[0].tolist() == [3, 4]
 
 
-def test_motion_gain_gives_the_convolutions_the_changes_and_the_newest_frame():
-    task = {"env": Beacon, "env_kwargs": {"shape": (3, 6, 6), "dtype": "uint8"}, "total_steps": 24}
+@pytest.mark.parametrize("colours", [(), (2,)])
+def test_motion_gain_gives_the_convolutions_the_changes_and_the_newest_frame(colours):
+    shape = (3, 6, 6, *colours)
+    task = {"env": Beacon, "env_kwargs": {"shape": shape, "dtype": "uint8"}, "total_steps": 24}
     path = last_checkpoint(fit(seeded(BootstrappedDQN, **{**TINY, **task}, motion_gain=8)))
     model, seen = lit_rl.load(path), []
     model.q.torso[0].layers[0].register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
-    frames = np.zeros((3, 6, 6), np.uint8)
-    frames[:, 1, 2], frames[:, 4, 0] = (0, 51, 0), 102
+    frames = np.zeros(shape, np.uint8)
+    frames[1, 1, 2], frames[:, 4, 0] = 51, (102, 204) if colours else 102
     model.predict(frames)
-    assert seen[0][0, :, 1, 2].tolist() == pytest.approx([1.6, -1.6, 0])
-    assert seen[0][0, :, 4, 0].tolist() == pytest.approx([0, 0, 0.4])
+    moving = [1.6, 1.6, -1.6, -1.6, 0, 0] if colours else [1.6, -1.6, 0]
+    still = [0, 0, 0, 0, 0.4, 0.8] if colours else [0, 0, 0.4]
+    assert seen[0][0, :, 1, 2].tolist() == pytest.approx(moving)
+    assert seen[0][0, :, 4, 0].tolist() == pytest.approx(still)
     with pytest.raises(ValueError, match="learned with motion_gain 8"):
         BootstrappedDQN(**{**TINY, **task}, init_from=path)
 
 
 @pytest.mark.parametrize(
-    "task", [{}, {"env": Beacon, "env_kwargs": {"shape": (8, 8), "dtype": "uint8"}}]
+    "shape, needs", [((8,), "one image"), ((8, 8), "a stack"), ((8, 8, 3), "a stack")]
 )
-def test_motion_gain_is_refused_without_a_stack(task):
-    with pytest.raises(ValueError, match="motion_gain needs an observation that is only a stack"):
-        BootstrappedDQN(**{**TINY, **task}, motion_gain=8)
+def test_motion_gain_is_refused_without_a_stack(shape, needs):
+    with pytest.raises(ValueError, match=f"motion_gain needs.* {needs}"):
+        BootstrappedDQN(env=Beacon, env_kwargs={"shape": shape, "dtype": "uint8"}, motion_gain=8)
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+def test_a_bonus_with_one_head_is_said_to_do_nothing(heads, capsys):
+    BootstrappedDQN(**{**TINY, "num_heads": heads}, bonus=True)
+    assert ("have no effect" in capsys.readouterr().out) == (heads == 1)
 
 
 def test_an_algorithm_that_cannot_serve_a_task_names_those_that_can():

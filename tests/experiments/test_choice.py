@@ -99,6 +99,17 @@ def test_dqn_on_images_makes_fewer_updates_with_no_prior(side, num_envs, priorit
     assert (arguments["num_envs"], arguments.get("prioritized")) == (num_envs, prioritized)
 
 
+@pytest.mark.parametrize(
+    "side, given",
+    [(8, {"image_layout": "auto"}), (8, {"motion_gain": 8}), (8, {"ebu": True}), (40, {"ebu": {}})],
+)
+def test_the_choice_makes_room_for_what_the_user_asks(side, given):
+    shown = spaces.Box(0, 255, (4, side, side), np.uint8)
+    model = lit_rl.auto(with_spaces(observations=shown, actions=spaces.Discrete(3)), **given)
+    assert bool(model.ebu) == ("ebu" in given)
+    assert bool(model.spaces.observations.pictures) == (given != {"ebu": True})
+
+
 def test_text_is_left_out_only_where_it_never_changes(capsys):
     arguments = [f"--model.{name}={value}" for name, value in SHORT.items()]
     main(["fit", "--model.env=MiniGrid-DoorKey-5x5-v0", "--model.learning_starts=32", *arguments])

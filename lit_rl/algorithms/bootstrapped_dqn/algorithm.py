@@ -26,13 +26,13 @@ from lit_rl.experience.replay.sampler import BatchSource
 from lit_rl.experience.replay.storage import Replay
 from lit_rl.experience.replay.transitions import Transitions
 from lit_rl.functional.distributions import masked
-from lit_rl.networks.image_torso import is_large_image
+from lit_rl.networks.image_torso import Motion, is_large_image
 from lit_rl.networks.target import Target
 from lit_rl.settings.arguments import takes
 from lit_rl.settings.declaration import turned_on
 from lit_rl.settings.extensions import Recurrent
 from lit_rl.storage.progress import crossed
-from lit_rl.support.messages import UserError
+from lit_rl.support.messages import UserError, say
 from lit_rl.support.named_arrays import mask_of
 
 STEPS_VALUED_AT_ONCE = 128
@@ -68,8 +68,8 @@ class BootstrappedDQN(Augmented):
         self.head_size = int(self.action_selection == "sample" and self.num_heads > 1)
         self.memory_size = self.head_size + (2 * self.recurrent.size if self.recurrent else 0)
         self.stores_memory = self.recurrent is not None
-        if settings.motion_gain:
-            self._require_a_stack_of_frames()
+        if self.num_heads == 1 and (self.bonus or self.action_selection in ("ucb", "ids")):
+            say("One head has none to disagree with, so bonus, ucb and ids have no effect.")
         q = self._make_heads(1 / self.num_heads if settings.gradient_norm else 1.0, self.recurrent)
         self.q = WithPrior(q, self._make_heads(), self.prior_scale) if self.prior_scale else q
         self.target_q = Target(self.q)
@@ -82,14 +82,20 @@ class BootstrappedDQN(Augmented):
         self.add_optimizer("q", self.q, lr=settings.lr, eps=eps)
         self.add_cea()
 
-    def _require_a_stack_of_frames(self) -> None:
-        shape = () if self.has_encoder else self.spaces.obs_shape
-        if len(shape) < 2 or shape[0] < 2:
+    def _motion(self) -> Motion | None:
+        if not (gain := self._settings.motion_gain):
+            return None
+        if self.has_encoder or not (image := self.spaces.observations.pictures.get("image")):
             raise UserError(
-                "motion_gain needs an observation that is only a stack of frames, as in Atari, "
-                "and no encoder or action_masks. Stack them with FrameStackObservation, or leave "
-                "motion_gain out."
+                "motion_gain needs an observation that is one image and nothing else, with no "
+                "encoder, action_masks or flat image_layout. Leave motion_gain out."
             )
+        if image.frames < 2:
+            raise UserError(
+                "motion_gain needs a stack of frames along the first axis. Add the wrapper "
+                "gymnasium.wrappers.FrameStackObservation, or leave motion_gain out."
+            )
+        return Motion(gain, image.frames)
 
     def _make_heads(
         self, torso_gradient: float = 1.0, recurrent: Recurrent | None = None
@@ -101,7 +107,7 @@ class BootstrappedDQN(Augmented):
             self.action_size,
             num_heads=self.num_heads,
             brightest=image.brightest if image and not self.normalize_obs else 1.0,
-            motion_gain=self._settings.motion_gain,
+            motion=self._motion(),
             encoder=self.make_encoder(),
             activation=self.make_activation,
             torso_gradient=torso_gradient,

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_rl.functional.distributions import masked
 from lit_rl.networks.activations import Activation, MakeActivation
-from lit_rl.networks.image_torso import ImageTorso, is_large_image
+from lit_rl.networks.image_torso import ImageTorso, Motion, is_large_image
 from lit_rl.networks.layers import StackedLinear, start_glorot, start_orthogonal
 from lit_rl.networks.memory import LSTM, History
 from lit_rl.networks.mlp import MLP, Trunk
@@ -35,7 +35,7 @@ class QHeads(QNetwork):
         *,
         num_heads: int,
         brightest: float = 255.0,
-        motion_gain: float = 0.0,
+        motion: Motion | None = None,
         torso_gradient: float = 1.0,
         encoder: nn.Module | None = None,
         activation: MakeActivation = Activation,
@@ -46,8 +46,7 @@ class QHeads(QNetwork):
         self.torso = nn.Sequential()
         self.encoder = encoder or nn.Identity()
         if len(obs_shape) > 1:
-            convolutions = ImageTorso(obs_shape, brightest, activation, motion_gain)
-            self.torso.append(convolutions)
+            self.torso.append(convolutions := ImageTorso(obs_shape, brightest, activation, motion))
             size = convolutions.out_size
         if shared := hidden_sizes[:-1]:
             self.torso.append(Trunk(size, shared, activation=activation))

@@ -133,4 +133,5 @@ class BootstrappedDQNSettings(AugmentedSettings):
             raise UserError("recurrent needs histories, and cea imagines single steps. Drop one.")
         for name, reason in NOT_WITH_EBU.items():
             if self.ebu and (self.n_step > 1 if name == "n_step" else getattr(self, name)):
-                raise UserError(f"{name} does not combine with ebu: {reason}. Turn one off.")
+                fix = "Set n_step to 1, or leave ebu out." if name == "n_step" else "Turn one off."
+                raise UserError(f"{name} does not combine with ebu: {reason}. {fix}")

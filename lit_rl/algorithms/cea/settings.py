@@ -47,7 +47,7 @@ class CEA(Settings):
     )
     model_every: int = setting(5, "The agent's updates for each of the model's.")
     condition_on_state: bool = setting(
-        False, "Let the model see the state too, which most tasks need."
+        False, "Let the model see the state too, where the change depends on it."
     )
     reward: Literal["nearest", "learned"] = setting(
         "nearest",

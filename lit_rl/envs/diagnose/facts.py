@@ -137,7 +137,7 @@ def _stack_depth(environment: Environment) -> Any:
         return None
     depth = wrapper.stack_size
     pictures = spaces.observations.pictures
-    depths = {name: depth for name, picture in pictures.items() if picture.stacks(depth)}
+    depths = {name: depth for name, picture in pictures.items() if picture.frames == depth}
     if not depths or spaces.frame_stack > 1 or not 1 < depth <= DEEPEST_STACK:
         return None
     return dict.fromkeys(spaces.obs_shape, 1) | depths if spaces.is_named else depth

@@ -36,10 +36,11 @@ class Picture(NamedTuple):
         dtype = np.dtype(np.uint8 if _is_in_bytes(leaf) else np.float32)
         return cls(leaf, is_last, (math.prod(shape) // math.prod(sides), *sides), dtype, brightest)
 
-    def stacks(self, depth: int) -> bool:
-        """Whether the space's first axis has this length, and divides the channels."""
+    @property
+    def frames(self) -> int:
+        """The length of the space's first axis, if that divides the channels; else 1."""
         shape = self.leaf.space.shape
-        return bool(shape[0] == depth and len(shape) > 2 + self.channels_last)
+        return int(shape[0]) if len(shape) > 2 + self.channels_last else 1
 
 
 def layouts_of(leaves: list[Leaf], given: Layout, any_type: bool) -> dict[str, str]:
