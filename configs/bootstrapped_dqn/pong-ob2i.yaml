@@ -1,4 +1,4 @@
-# OB2I for one processor core, with the two changes that keep its targets from overestimating.
+# OB2I for one processor core, with the changes that keep its targets from overestimating.
 extends: bootstrapped_dqn/pong
 model:
   init_args:
