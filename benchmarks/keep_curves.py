@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from lit_rl.experiments.report.runs import SCORED, FoundRun, find_runs
+from lit_rl.experiments.report.runs import SCORED, FoundRun, find_runs, left_out_lines
 from lit_rl.experiments.report.settings import learning_settings
 from lit_rl.experiments.report.variants import compare
 from lit_rl.support.files import write_text
@@ -76,9 +76,8 @@ def keep(source: Path, table: Path, unfinished: bool = False) -> None:
     earlier = read_study(table) if table.exists() else []
     runs = [*(run for run in earlier if run.path not in scored), *found]
     compare(runs)  # marks the older of two runs with the same settings and seed
-    for run in runs:
-        if run.status != SCORED:
-            print(f"Left out ({run.status}): {run.shown_path}: {run.reason}.")
+    for line in left_out_lines(runs):
+        print(line)
     if not scored:
         raise UserError(f"No run under {source} can be scored. --unfinished keeps those under way.")
     write_study(table, kept := [run for run in runs if run.status == SCORED])
