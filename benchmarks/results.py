@@ -75,7 +75,7 @@ CASES = {
         f"auto-{name}": Case(None, f"env={env} total_steps={steps}", solved_at=ENOUGH.get(name))
         for name, (env, steps) in ONLY_THE_TASK.items()
     },
-    "sac-halfcheetah": Case("sac/halfcheetah", "total_steps=300000 compile=true", episodes=10),
+    "sac-halfcheetah": Case("sac/halfcheetah", episodes=10),
     "sac-halfcheetah-all": Case(
         "sac/halfcheetah-all", "total_steps=30000 compile=true", episodes=10
     ),
