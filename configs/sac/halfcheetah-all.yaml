@@ -1,7 +1,6 @@
+extends: sac/halfcheetah
 model:
-  class_path: SAC
   init_args:
-    env: HalfCheetahBulletEnv-v0
     n_step: 3
     prioritized: true
     ere: true
