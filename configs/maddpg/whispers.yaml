@@ -4,7 +4,7 @@ model:
   init_args:
     env: lit_rl.envs.examples.whispers
     total_steps: 16_000
-    relational: {encoder_size: 16, message_size: 16, critics_see_memory: false, edge_cost: 0.1}
+    relational: {encoder_size: 16, message_size: 16, critics_see_memory: false, edge_cost: 0.2}
     gamma: 0 # an action changes only its own step's reward
     hidden_sizes: [64]
     critic_hidden_sizes: [64, 64]

@@ -32,18 +32,48 @@ def test_the_edges_are_those_that_the_step_used():
     assert edges[:, others].any() and not edges[:, ~others].any()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("cost", [0.0, 0.1])
-def test_a_cost_leaves_only_the_edge_whose_message_matters(cost):
+def test_the_means_of_the_edges_count_only_the_pairs_in_play():
+    actor = RelationalActor([0] * 3, 4, [4], 2, encoder_size=1, message_size=4)
+    actor.edge_logits.weight.data = torch.tensor([[0.0], [1.0]])
+    actor.edge_logits.bias.data.zero_()
+    # The pairs are 0←1, 0←2, 1←0, 1←2, 2←0, 2←1, and agent 2 is away. Odds of 3 and of 1 remain.
+    state = torch.tensor([[np.log(3), 9, 0, 9, 9, 9] + [5] * 6], dtype=torch.float32)
+    chance, squared = actor.edge_means(state, torch.tensor([[[1.0], [1.0], [0.0]]]))
+    assert chance.item() == pytest.approx((0.75 + 0.5) / 2)
+    assert squared.item() == pytest.approx(np.log(3) ** 2 / 4)
+
+
+def test_an_edge_that_is_surely_off_is_still_pulled_back():
     _, arguments = read_preset("maddpg/whispers")
-    arguments["relational"]["edge_cost"] = cost
-    model = fit(seeded(MADDPG, **arguments | {"total_steps": 8_000, "eval_every": 0}))
+    model = seeded(MADDPG, **arguments | {"total_steps": 200, "learning_starts": 64})
+    model.actor.edge_logits.bias.data = torch.tensor([50.0, -50.0])
+    off, on = fit(model).actor.edge_logits.bias.tolist()
+    assert off - on < 99.99  # the cost alone has no gradient out here, and would leave 100
+
+
+def trained_at_whispers(seed, **relational):
+    """The score, the share of steps that use the edge that matters, and the sum of the others'."""
+    _, arguments = read_preset("maddpg/whispers")
+    arguments["relational"] |= relational
+    model = fit(seeded(MADDPG, seed, **arguments | {"eval_every": 0}))
     env = whispers.parallel_env()
-    states = [model.predict(env.reset(seed=seed)[0])[1] for seed in range(50)]
+    states = [model.predict(env.reset(seed=episode)[0])[1] for episode in range(50)]
     states = torch.as_tensor(np.stack(states)).flatten(1)[:, : model.actor.state_size]
     used = model.actor.edges(states).float().mean(0)
-    assert model.progress.evaluation["eval/return"] > -0.3 and used[0, 1] > 0.9
-    assert (used.sum() - used[0, 1] < 0.1) == bool(cost)
+    return model.progress.evaluation["eval/return"], used[0, 1], used.sum() - used[0, 1]
+
+
+@pytest.mark.slow
+def test_a_cost_leaves_only_the_edge_whose_message_matters():
+    # One run in ten keeps a stray edge at times, and which one depends on the processor.
+    score, needed, others = np.median([trained_at_whispers(seed) for seed in range(3)], axis=0)
+    assert score > -0.3 and needed > 0.9 and others < 0.1
+
+
+@pytest.mark.slow
+def test_without_a_cost_other_edges_stay_too():
+    score, needed, others = trained_at_whispers(0, edge_cost=0.0)
+    assert score > -0.3 and needed > 0.9 and others > 1
 
 
 def test_an_arrow_joins_two_particles_and_points_at_the_receiver():

@@ -138,11 +138,16 @@ class RelationalActor(nn.Module):
         senders = self.senders.round().long().expand_as(chosen)
         return chosen.new_zeros(*chosen.shape[:2], len(self.senders)).scatter(2, senders, chosen)
 
-    def edge_probability(self, state: Tensor, present: Tensor) -> Tensor:
-        """Its mean over the pairs in play, at the step that led to this state."""
-        chance = in_float32(self.edge_logits, self._hidden(state)).softmax(-1)[..., 1:]
+    def edge_means(self, state: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """The means, over the pairs in play, of an edge's probability and of its squared logits.
+
+        They are those of the step that led to this state.
+        """
+        logits = in_float32(self.edge_logits, self._hidden(state))
         in_play = present.unsqueeze(2) * of_senders(present, self.senders.round().long())
-        return (chance * in_play).sum() / in_play.sum().clamp(min=1)
+        share = in_play / in_play.sum().clamp(min=1)
+        squared = logits.square().mean(-1, keepdim=True)
+        return (share * logits.softmax(-1)[..., 1:]).sum(), (share * squared).sum()
 
     def summary(self, state: Tensor) -> Tensor:
         """What each agent remembers: its pairs' mean LSTM output, [batch, agent * width]."""

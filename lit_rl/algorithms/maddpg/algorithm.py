@@ -143,8 +143,10 @@ class MADDPG(OffPolicy):
         actor_loss = (penalty - mask * value).sum(0).mean()
         metrics = {"loss/critic": critic_loss, "td_error": td_error * mask}
         if isinstance(self.actor, RelationalActor) and self.actor.edge_cost:
-            metrics["maddpg/edge_probability"] = chance = self.actor.edge_probability(after, acting)
-            actor_loss = actor_loss + self.actor.edge_cost * chance
+            chance, squared = self.actor.edge_means(after, acting)
+            metrics["maddpg/edge_probability"] = chance
+            # An edge whose logits saturate has no gradient, and would stay as it was early on.
+            actor_loss = actor_loss + self.actor.edge_cost * chance + self.output_penalty * squared
         self.optimize("actor", actor_loss)
 
         self.target_actor.follow(self.tau)
