@@ -1,8 +1,15 @@
-# The networks are the default ones. The rest is what RL Baselines3 Zoo tuned for PyBullet's robots.
+# Plain SAC, sized so that its million steps take under an hour on one core.
 model:
   class_path: SAC
   init_args:
     env: HalfCheetahBulletEnv-v0
+    hidden_sizes: [128, 128]
+    normalize_obs: true
+    num_envs: 8
+    updates_per_step: 0.5
+    lr_decay: 0.5
+    eval_every: 50_000
+    # RL Baselines3 Zoo tuned the rest for PyBullet's robots.
     gamma: 0.98
     tau: 0.02
     actor_lr: 7.3e-4
