@@ -8,17 +8,8 @@ cli="$here/../cli.py"
 
 sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" "$@"; }
 
-# The preset has all six on, so each variant turns the others off.
-swingup() { sweep --config sac/swingup-all --seeds 0-4 --model.compile true "$@"; }
-
-only() {
-    flags=
-    [ "$1" = n_step ] || flags="--model.n_step 1"
-    for other in prioritized ere munchausen d2rl iqn; do
-        [ "$1" = $other ] || flags="$flags --model.$other false"
-    done
-    swingup --name "$1" $flags
-}
+# Takes the variant's name, and its flags.
+extended() { sweep --config "$here/studies/hopper-plain.yaml" --seeds 0-9 --name "$@"; }
 
 hopper() {
     sweep --config sac/fast --seeds 0-2 --model.env HopperBulletEnv-v0 --model.total_steps 40000 \
@@ -84,10 +75,15 @@ cea-lander)
     cea_and_control "$here/studies/lunar-cea-state.yaml" 60000
     ;;
 extensions)
-    for extension in plain n_step prioritized ere munchausen d2rl iqn; do
-        only $extension
+    iqn='{num_quantiles: 8, num_cosines: 32, head_size: 32}'
+    extended plain
+    extended all --model.n_step 3 --model.prioritized true --model.ere true \
+        --model.munchausen true --model.d2rl true --model.iqn "$iqn"
+    extended n_step --model.n_step 3
+    extended iqn --model.iqn "$iqn"
+    for extension in prioritized ere munchausen d2rl; do
+        extended $extension --model.$extension true
     done
-    swingup --name all
     ;;
 *)
     echo "There is no study '$study'. Choose bonus, cea, cea-navigation, cea-grid, cea-state," \
