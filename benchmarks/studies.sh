@@ -11,6 +11,8 @@ sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" 
 # Takes the variant's name, and its flags.
 extended() { sweep --config "$here/studies/hopper-plain.yaml" --seeds 0-9 --name "$@"; }
 
+backward() { sweep --config bootstrapped_dqn/minatar_breakout --seeds 0-4 --name "$@"; }
+
 hopper() {
     sweep --config sac/fast --seeds 0-2 --model.env HopperBulletEnv-v0 --model.total_steps 40000 \
         --model.eval_every 5000 --model.eval_episodes 3 --model.compile true --name "$@"
@@ -68,11 +70,27 @@ cea-grid)
     sweep --config bootstrapped_dqn/grid-cea --seeds 0-9 --name cea
     sweep --config bootstrapped_dqn/grid-cea --seeds 0-9 --name plain --model.cea false
     ;;
+cea-highway)
+    sweep --config "$here/studies/highway.yaml" --seeds 1-5 --name plain
+    # As in the original, the model is pretrained on a run without cea.
+    env=highway_env_highway-fast-v0
+    model=$root-model/$env/TransitionModel/version_0/checkpoints/best.ckpt
+    [ -e "$model" ] || python "$cli" fit --model TransitionModel --seed_everything 0 \
+        --model.runs "[$root/$env/plain/version_0]" --trainer.default_root_dir "$root-model"
+    sweep --config "$here/studies/highway.yaml" --seeds 1-5 --name cea \
+        --model.cea '{every: 256, num_samples: 256, keep_ratio: 0.1}' --model.cea.model_path "$model"
+    ;;
 cea-state)
     cea_and_control "$here/studies/pendulum-cea-state.yaml" 4000
     ;;
 cea-lander)
     cea_and_control "$here/studies/lunar-cea-state.yaml" 60000
+    ;;
+ebu-forms)
+    backward published --model.ebu true
+    backward double_q --model.ebu true --model.double_q true
+    backward shuffle --model.ebu.shuffle 8192
+    backward beta --model.ebu.beta 0.8
     ;;
 extensions)
     iqn='{num_quantiles: 8, num_cosines: 32, head_size: 32}'
@@ -86,8 +104,8 @@ extensions)
     done
     ;;
 *)
-    echo "There is no study '$study'. Choose bonus, cea, cea-navigation, cea-grid, cea-state," \
-        "cea-lander, extensions, fast-parts or overlap." >&2
+    echo "There is no study '$study'. Choose bonus, cea, cea-navigation, cea-grid, cea-highway," \
+        "cea-state, cea-lander, ebu-forms, extensions, fast-parts or overlap." >&2
     exit 2
     ;;
 esac
