@@ -66,6 +66,7 @@ def test_the_stored_studies_give_the_verdicts_that_the_manual_states(script):
     assert ("MinAtar/Breakout-v1", "BootstrappedDQN + ebu") in better
     assert ("lit_rl/Navigation-v0", "DDPG + noise_std=0.3") in better
     assert ("lit_rl/DeepSea-v0 (size=14)", "BootstrappedDQN + ebu") in better
-    tasks = {"MinAtar/Breakout-v1", "lit_rl/Navigation-v0"}
+    assert {label for env, label in better if env == "HopperBulletEnv-v0"} == {"SAC + d2rl"}
+    tasks = {"MinAtar/Breakout-v1", "lit_rl/Navigation-v0", "HopperBulletEnv-v0"}
     tasks |= {f"lit_rl/DeepSea-v0 (size={size})" for size in (14, 20)}
     assert {env for env, _ in better} == tasks
