@@ -1,11 +1,4 @@
+extends: maddpg/simple_spread
 model:
-  class_path: MADDPG
   init_args:
-    env: mpe2.simple_spread_v4
-    updates_per_step: 0.04 # many small updates learn more than the default's few large ones
-    batch_size: 512
-    lr_decay: 0.8
-    relational:
-      encoder_size: 16
-      message_size: 32
-      critics_see_memory: false # the observations tell all here
+    env_kwargs: {continuous_actions: false}
