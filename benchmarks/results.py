@@ -76,11 +76,10 @@ CASES = {
         for name, (env, steps) in ONLY_THE_TASK.items()
     },
     "sac-halfcheetah": Case("sac/halfcheetah", episodes=10),
-    "sac-halfcheetah-all": Case(
-        "sac/halfcheetah-all", "total_steps=30000 compile=true", episodes=10
-    ),
+    "sac-halfcheetah-all": Case("sac/halfcheetah-all", "total_steps=300000", episodes=10),
     "sac-hopper": Case("sac/hopper", "total_steps=100000 compile=true", episodes=10),
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
+    "sac-swingup-all": Case("sac/swingup-all", "compile=true", FIVE_SEEDS, episodes=10),
     "make-train": Case("sac/swingup-fast", seeds=tuple(range(30, 40)), episodes=10),
     "sac-pendulum": Case("sac/pendulum"),
     "sac-pendulum-all": Case("sac/pendulum", f"total_steps=15000 {ALL_SIX}", stop_at=8_000),
@@ -114,7 +113,7 @@ CASES = {
     "breakout-ob2i": Case("bootstrapped_dqn/breakout-ob2i", ATARI, (0,), 10),
     "spread": Case("maddpg/simple_spread", episodes=200),
     "spread-classic": Case("maddpg/simple_spread-classic", episodes=200),
-    "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200, stop_at=300_000),
+    "spread-discrete": Case("maddpg/simple_spread-discrete", episodes=200),
     "reference": Case("maddpg/simple_reference", episodes=200),
     "reference-classic": Case("maddpg/simple_reference", CLASSIC_WITH_MORE_STEPS, episodes=200),
     "words": Case("maddpg/simple_reference-discrete", episodes=200),

@@ -5,5 +5,5 @@ model:
     prioritized: true
     ere: true
     munchausen: true
-    iqn: true
+    iqn: {num_quantiles: 8, num_cosines: 32, head_size: 32} # the defaults take far longer
     d2rl: true
