@@ -16,6 +16,7 @@ model:
     train_freq: 1
     updates_per_step: 1
     target_update_every: 100
+    huber_delta: 100 # like the original's categorical loss, this counts a crash in full
     double_q: true
     n_step: 3
     prioritized: {alpha: 0.2, beta: 0.6}

@@ -200,6 +200,32 @@ def test_the_loss_is_huber_summed_over_heads():
     assert model.update(batch)["loss/q"] == 2 * (0.5 * 0.5**2 + (5.5 - 0.5))
 
 
+class EndsUnannounced(gym.Env):
+    """Every step looks the same and pays 1, and the tenth ends the episode."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.ones(1, np.float32), 1.0, self.steps == 10, False, {}
+
+
+# Nine errors of 1 - 0.05 Q balance one of 1 - Q, which a delta of 1 cuts to -1.
+@pytest.mark.parametrize("delta, value", [(100, 10 / 1.45), (1, 8 / 0.45)])
+def test_a_large_huber_delta_counts_a_rare_ending_in_full(delta, value):
+    sizes = {"num_heads": 1, "hidden_sizes": [8], "batch_size": 256, "total_steps": 1_000}
+    pace = {"learning_starts": 100, "train_freq": 1, "updates_per_step": 1, "lr_decay": 0.5}
+    learning = {"gamma": 0.95, "lr": 0.02, "target_update_every": 5, "final_epsilon": 1}
+    model = seeded(
+        BootstrappedDQN, env=EndsUnannounced, huber_delta=delta, **sizes, **pace, **learning
+    )
+    assert fit(model).q(torch.ones(1, 1)).mean().item() == pytest.approx(value, rel=0.15)
+
+
 def test_the_torsos_gradient_is_divided_among_the_heads():
     gradients = []
     for gradient_norm in (False, True):

@@ -57,6 +57,7 @@ class BootstrappedDQN(Augmented):
         self.uncertainty_scale = settings.uncertainty_scale
         self.double_q = settings.double_q
         self.prior_scale = settings.prior_scale
+        self.huber_delta = settings.huber_delta
         self.target_update_every = settings.target_update_every
         self.exploration_fraction = settings.exploration_fraction
         self.final_epsilon = settings.final_epsilon
@@ -164,7 +165,7 @@ class BootstrappedDQN(Augmented):
         with torch.no_grad():
             target = batch.target if isinstance(batch, Targeted) else self.td_targets(batch, q)
         value = at_actions(q, batch.action)
-        losses = huber_loss(value, target, reduction="none").sum(0)
+        losses = huber_loss(value, target, reduction="none", delta=self.huber_delta).sum(0)
         loss = (losses if isinstance(batch, Targeted) else batch.weight * losses).mean()
         self.optimize("q", loss)
         value = value.detach()

@@ -87,6 +87,12 @@ class BootstrappedDQNSettings(AugmentedSettings):
         "times this. With 0 it sees the frames as they are.",
         binds_weights=True,
     )
+    huber_delta: float = setting(
+        1.0,
+        "The error beyond which the loss grows linearly. Raise it where a rare step loses much "
+        "more than this.",
+        above=0,
+    )
     gradient_norm: bool = setting(True, "Scale the torso's gradient by 1 / num_heads.")
     max_grad_norm: float | None = inherited(10.0)
     target_update_every: int = setting(
