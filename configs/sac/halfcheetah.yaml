@@ -1,9 +1,9 @@
-# Plain SAC, sized so that its million steps take under an hour on one core.
+# Plain SAC, with one update for every two steps so that a million steps suit one core.
 model:
   class_path: SAC
   init_args:
     env: HalfCheetahBulletEnv-v0
-    hidden_sizes: [128, 128]
+    hidden_sizes: [256, 256] # at 128, some seeds level off below 2,500
     normalize_obs: true
     num_envs: 8
     updates_per_step: 0.5

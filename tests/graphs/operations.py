@@ -76,7 +76,7 @@ GRADIENTS = {
         "squashes": lambda x, b, i: F.softplus(x * 15) + F.hardtanh(x) + x.sigmoid() + x.abs(),
         "softmax": lambda x, b, i: x.softmax(0) + x.log_softmax(-1),
         "layer_norm": layer_norm,
-        "losses": lambda x, b, i: F.mse_loss(x, b) + F.huber_loss(x, b, reduction="none"),
+        "losses": lambda x, b, i: F.mse_loss(x, b) + F.huber_loss(x, b, "none", delta=0.7),
         "linear": lambda x, b, i: F.linear(x, b, b[:, 0]),
         "views": lambda x, b, i: x[0] + x[:, 1:].sum() + x.min(0).values + x.amax(0),
         "lookups": lambda x, b, i: x.gather(1, i) + x.index_select(1, i[0]),
