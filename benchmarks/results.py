@@ -76,7 +76,7 @@ CASES = {
         for name, (env, steps) in ONLY_THE_TASK.items()
     },
     "sac-halfcheetah": Case("sac/halfcheetah", episodes=10),
-    "sac-halfcheetah-all": Case("sac/halfcheetah-all", "total_steps=300000", episodes=10),
+    "sac-halfcheetah-all": Case("sac/halfcheetah-all", seeds=(0,), episodes=10),
     "sac-hopper": Case("sac/hopper", "total_steps=100000 compile=true", episodes=10),
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
     "sac-swingup-all": Case("sac/swingup-all", "compile=true", FIVE_SEEDS, episodes=10),

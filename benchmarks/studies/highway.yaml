@@ -1,5 +1,5 @@
-# The control of the study of CEA on highway-env (pip install highway-env), with the settings of
-# Aegis1863/CEA. Its Rainbow also has noisy layers, a dueling head and a categorical critic.
+# The control of the study of CEA on highway-env (pip install highway-env). It follows Aegis1863/CEA,
+# except as docs/results-methods.md says.
 model:
   class_path: BootstrappedDQN
   init_args:
