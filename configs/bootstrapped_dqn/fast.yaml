@@ -9,6 +9,7 @@ model:
     layer_norm: true
     normalize_obs: true
     normalize_reward: true
+    huber_delta: 100 # at 1, a gamble that seldom loses looks good, however much it then loses
     n_step: 3
     double_q: true
     lr: 1e-3

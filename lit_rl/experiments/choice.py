@@ -47,6 +47,8 @@ MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation"
 FOR_SMALL_IMAGES, FOR_LARGE_IMAGES = "bootstrapped_dqn/minatar_breakout", "bootstrapped_dqn/pong"
 """Convolutions make an update dear, so DQN takes the settings of these in place of its own."""
 OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon")
+FOR_ANY_UNITS = ("normalize_obs", "normalize_reward", "huber_delta")
+"""Those presets suit Atari's small rewards, so DQN keeps these of its own."""
 SHORT_GAME_RUN, FOR_SHORT_GAME_RUNS = 1_000_000, {"entropy_coef": 0.25}
 SHORTEST_HORIZON = 10
 MOST_REPLAY_BYTES = 4 * 10**9
@@ -212,7 +214,7 @@ def _as_in(preset: str) -> dict[str, Any]:
     algorithm, own = read_preset(preset)
     known = declared_in(SETTINGS_BY_NAME[algorithm])
     _, fast = read_preset(PRESETS["discrete"][0])
-    undone = {name: known[name].default for name in fast if not name.startswith("normalize")}
+    undone = {name: known[name].default for name in fast if name not in FOR_ANY_UNITS}
     return {name: value for name, value in (undone | own).items() if name not in OF_THE_TASK}
 
 

@@ -96,6 +96,7 @@ def test_dqn_on_images_makes_fewer_updates_with_no_prior(side, num_envs, priorit
     env = with_spaces(observations=shown, actions=spaces.Discrete(3))
     arguments = choose({"env": env, "num_workers": 20}).arguments
     assert arguments["updates_per_step"] < 0.25 and arguments["prior_scale"] == 0
+    assert arguments["normalize_reward"] and arguments["huber_delta"] == 100
     assert (arguments["num_envs"], arguments.get("prioritized")) == (num_envs, prioritized)
 
 
@@ -199,3 +200,24 @@ def test_the_choice_for_discrete_actions_learns():
     model = fit(seeded(lit_rl.auto, env=Shelves, total_steps=6_000, eval_episodes=20))
     assert model.progress.evaluation["eval/return"] == 0
     assert model.progress.evaluation["eval/random_return"] < -1
+
+
+class Gamble(gym.Env):
+    """Action 0 pays 1. Action 1 pays 1.5, but -50 one time in twenty, so its mean is -1.075."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        gamble = -50.0 if self.np_random.random() < 0.05 else 1.5
+        return np.zeros(1, np.float32), gamble if action else 1.0, True, False, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("given", "action"), [({}, 0), ({"huber_delta": 1}, 1)])
+def test_the_choice_declines_a_bad_gamble_that_the_published_loss_takes(given, action):
+    model = fit(seeded(lit_rl.auto, env=Gamble, total_steps=6_000, **given))
+    assert model.predict(np.zeros(1, np.float32))[0] == action
