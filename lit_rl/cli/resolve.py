@@ -61,7 +61,8 @@ def resolve(command: str, args: list[str]) -> list[str]:
         return resolve(command, with_the_choice(args))
     if not class_name:
         _check_top_level([flag.partition(".")[0] for flag, _ in options], {})
-        if any(flag == "config" for flag, _ in options):
+        if configs := [value for flag, value in options if flag == "config"]:
+            _check_top_level([key for config in configs for key in config], {})
             raise UserError(
                 "The config names no algorithm. Set model.class_path, or add --model SAC."
             )
@@ -286,7 +287,7 @@ def _check_top_level(keys: Any, arguments: Arguments) -> None:
         if key not in OPTIONS:
             exact = [name for name in in_sections if name.endswith(f".{key}")]
             hint = f" Did you mean {exact[0]}?" if exact else ""
-            hint = hint or did_you_mean(key, [*OPTIONS, *in_sections])
+            hint = hint or did_you_mean(key, [*OPTIONS, "extends", *in_sections])
             raise UserError(f"There is no option '{key}'.{hint}")
 
 

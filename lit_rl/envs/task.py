@@ -29,7 +29,7 @@ from lit_rl.envs.suites.atari import is_atari, open_atari
 from lit_rl.envs.suites.quirks import made_repeatable
 from lit_rl.envs.suites.registry import find_spec, make_from_spec, make_team, names_team_module
 from lit_rl.support.imports import FUNCTION, import_recipe
-from lit_rl.support.messages import UserError
+from lit_rl.support.messages import UserError, cannot_draw
 
 
 @dataclass
@@ -126,11 +126,7 @@ class Task:
         if kind == "turns" and self.train_wrappers:
             raise UserError("train_wrappers cannot wrap a turn-based game. Use env_wrappers.")
         if render and kind not in ("team", "turns") and env.render_mode != "rgb_array":
-            raise UserError(
-                f"{self.name} does not draw itself, so there is nothing to render. Let its class, "
-                "or the function that makes it, take render_mode and keep it as self.render_mode. "
-                "With 'rgb_array', render() must return a picture of [height, width, 3] bytes."
-            )
+            raise cannot_draw(self.name)
         env = self.wrap(made_repeatable(env) if kind == "single" else env)
         # A wrapper may turn one kind into another, and need not subclass anything.
         environment = self._adapted(env, kind if _only_steps(env) else kind_of(env))

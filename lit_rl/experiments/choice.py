@@ -165,7 +165,7 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
         yield f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}
     yield from _for_the_observations(own, now, given)
     if given.get("ebu", False) is not False:
-        yield "as ebu takes their place", {"n_step": 1, "prioritized": False}
+        yield "as ebu builds its own targets", {"n_step": 1, "prioritized": False}
     if facts.device:
         yield "for the simulator", _for_a_simulator(facts, now)
     yield from _for_the_budget(facts, now, given.get("total_steps") or now["total_steps"])

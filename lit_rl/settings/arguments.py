@@ -86,5 +86,17 @@ def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> No
     names = list(known)
     for key in given:
         if key not in names:
-            hint = our_name_for(key, names) or did_you_mean(key, names)
+            hint = our_name_for(key, names) or _in_an_extension(key, known)
+            hint = hint or did_you_mean(key, names)
             raise UserError(f"{owner} has no argument '{key}'.{hint}")
+
+
+def _in_an_extension(key: str, known: Iterable[str]) -> str:
+    """A sentence that names the extensions with a setting of this name, or nothing."""
+    declared = known.items() if isinstance(known, Mapping) else ()
+    found = [
+        f"{name}.{key}"
+        for name, one in declared
+        if one.extension and key in declared_in(one.extension)
+    ]
+    return f" Did you mean {' or '.join(found)}?" if found else ""

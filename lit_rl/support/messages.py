@@ -65,3 +65,11 @@ class SayOnce:
         if message not in self._said:
             self._said.add(message)
             say(message, on_any_rank=self._on_any_rank)
+
+
+def cannot_draw(env: str) -> UserError:
+    return UserError(
+        f"{env} does not draw itself, so there is nothing to render. Let its class, or the "
+        "function that makes it, take render_mode and keep it as self.render_mode. With "
+        "'rgb_array', render() must return a picture of [height, width, 3] bytes."
+    )

@@ -102,6 +102,20 @@ def test_any_other_team_gets_a_diagram_in_the_corner():
     assert len(one) > len(none) > 0 and one.max() < 60
 
 
+def test_whispers_draws_its_numbers_and_leaves_that_corner_free():
+    env = whispers.parallel_env(render_mode="rgb_array")
+    env.reset(seed=0)
+    env.numbers = np.array([-1, 0.5, 1])
+    dark = env.render()[..., 0] < 255
+    assert [np.flatnonzero(dark[row])[[0, -1]].tolist() for row in (150, 210, 270)] == [
+        [10, 160],
+        [160, 235],
+        [160, 310],
+    ]
+    diagram = painted(with_edges(env.render(), env, env.agents, ONE_EDGE))
+    assert diagram[:, 0].max() < np.argwhere(dark)[:, 0].min()
+
+
 @pytest.mark.parametrize("logit, is_drawn", [(99.0, True), (-99.0, False)])
 def test_they_reach_the_video(logit, is_drawn, monkeypatch):
     frames = []

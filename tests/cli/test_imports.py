@@ -53,6 +53,8 @@ def command(*args, prepare=""):
         ("fit --confg sac/pendulum", "Did you mean config"),
         ("fit --config sac/pendulum --model.gama 1", "Did you mean gamma"),
         ("fit --model lit_rl.SAC --model.ere.etta 1", "Did you mean eta"),
+        ("fit --model MADDPG --model.edge_cost 1", "Did you mean relational.edge_cost"),
+        ('fit --config {"extend":"sac/pendulum"}', "Did you mean extends"),
         ("fit --model SAC --trainer.max_stpes 1", "Did you mean max_steps"),
         ("sweep --config sac/pendulum --seeds 1 --grid model.n_stpe=1,2", "Did you mean n_step"),
     ],

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
+from lit_rl import MADDPG
 from lit_rl.evaluation.video import LiveView
 from lit_rl.support.messages import UserError
-from tests.support import fit, same_weights, trainer
+from tests.algorithms.teams import Recall
+from tests.support import fit, same_weights, seeded, trainer
 from tests.tiny_envs import EPISODE_LENGTH, Drift
 from tests.tiny_runs import tiny
 
@@ -66,3 +68,12 @@ def test_an_environment_that_cannot_draw_is_refused_before_training(env, monkeyp
     with pytest.raises(UserError, match=r"does not draw itself.* take render_mode"):
         fit(tiny(env=env, render="gif"))
     assert not Path("logs").exists()
+
+
+@pytest.mark.parametrize("env", [lambda: Recall(), "undrawn_team"])
+def test_a_team_that_cannot_draw_is_refused_too(env, monkeypatch):
+    module = "from tests.algorithms.teams import Recall\ndef parallel_env(): return Recall()"
+    Path("undrawn_team.py").write_text(module)
+    monkeypatch.syspath_prepend(Path.cwd())
+    with pytest.raises(UserError, match="does not draw itself"):
+        fit(seeded(MADDPG, env=env, render="gif", total_steps=8))

@@ -8,7 +8,7 @@ import numpy as np
 
 from lit_rl.envs.spaces.observations import View
 from lit_rl.envs.state.layers import Layers
-from lit_rl.support.messages import UserError
+from lit_rl.support.messages import UserError, cannot_draw
 from lit_rl.support.named_arrays import mask_of
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -138,7 +138,10 @@ class Environment(ABC):
 
     def render(self) -> np.ndarray:
         """An RGB picture, [height, width, 3]."""
-        return np.asarray(self.env.render())
+        try:
+            return np.asarray(self.env.render())
+        except NotImplementedError as error:
+            raise cannot_draw("The environment") from error
 
     def close(self) -> None:
         if not self.reuses_one_instance and hasattr(self.env, "close"):

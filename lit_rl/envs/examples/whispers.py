@@ -14,10 +14,17 @@ SOURCES = [1, 1, 2]
 class Whispers(ParallelEnv[str, np.ndarray, np.ndarray]):
     """Each sees a number and who it is, and is paid minus its distance from the right number."""
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "whispers"}
+    metadata: ClassVar[dict[str, Any]] = {
+        "name": "whispers",
+        "render_modes": ["rgb_array"],
+        "render_fps": 2,
+    }
     possible_agents: ClassVar[list[str]] = ["agent_0", "agent_1", "agent_2"]
     observation_spaces = dict.fromkeys(possible_agents, Box(-1, 1, (4,)))
     action_spaces = dict.fromkeys(possible_agents, Box(-1, 1, (1,)))
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
         self.generator, self.time = np.random.default_rng(seed), 0
@@ -38,6 +45,14 @@ class Whispers(ParallelEnv[str, np.ndarray, np.ndarray]):
         self.agents = self.agents * (self.time < STEPS)
         return result
 
+    def render(self) -> np.ndarray:
+        """A bar for each agent's number, with the top left free for a diagram of the edges."""
+        picture = np.full((320, 320, 3), 255, np.uint8)
+        for top, number in zip((140, 200, 260), self.numbers, strict=True):
+            left, right = sorted((160, 160 + round(150 * number)))
+            picture[top : top + 40, left : right + 1] = 90
+        return picture
 
-def parallel_env() -> Whispers:
-    return Whispers()
+
+def parallel_env(render_mode: str | None = None) -> Whispers:
+    return Whispers(render_mode)

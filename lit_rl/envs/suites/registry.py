@@ -16,7 +16,13 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from lit_rl.support.imports import import_user_module
-from lit_rl.support.messages import UserError, did_you_mean, import_extra, missing_extra
+from lit_rl.support.messages import (
+    UserError,
+    cannot_draw,
+    did_you_mean,
+    import_extra,
+    missing_extra,
+)
 
 ATARI_SUFFIXES = ("NoFrameskip-v0", "NoFrameskip-v4", "Deterministic-v0", "Deterministic-v4")
 TEAM_PACKAGES = {"Foraging-": "lbforaging", "rware-": "rware"}
@@ -144,6 +150,8 @@ def _refusing_unknown_kwargs(env: str) -> Iterator[None]:
     except TypeError as error:
         if "unexpected keyword argument" not in str(error):
             raise
+        if "'render_mode'" in str(error):
+            raise cannot_draw(env) from error
         cause = str(error).split(" was raised from")[0]
         raise UserError(f"{env} does not take these env_kwargs: {cause}") from error
 
