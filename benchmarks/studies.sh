@@ -11,7 +11,9 @@ sweep() { python "$cli" sweep --jobs "$jobs" --trainer.default_root_dir "$root" 
 # Takes the variant's name, and its flags.
 extended() { sweep --config "$here/studies/hopper-plain.yaml" --seeds 0-9 --name "$@"; }
 
-backward() { sweep --config bootstrapped_dqn/minatar_breakout --seeds 0-4 --name "$@"; }
+backward() {
+    sweep --config bootstrapped_dqn/minatar_breakout --model.total_steps 200000 --seeds 0-4 --name "$@"
+}
 
 hopper() {
     sweep --config sac/fast --seeds 0-2 --model.env HopperBulletEnv-v0 --model.total_steps 40000 \
