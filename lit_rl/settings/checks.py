@@ -122,9 +122,9 @@ def _refusal(name: str, value: Any, declared: Setting, errors: list[Any]) -> str
         return f"{name} may be at most {declared.at_most:,}, not {failed['less_than_equal']:,}."
     kinds = [int] if is_widths else [kind for kind in declared.kinds if kind is not NoneType]
     options = [option for kind in kinds if get_origin(kind) is Literal for option in get_args(kind)]
-    if "finite_number" in failed:
-        return f"{name} must be a finite number, not {value!r}."
     wanted = " or ".join(_describe(kind, declared) for kind in kinds)
+    if "finite_number" in failed:
+        wanted = wanted.replace("a number", "a finite number")
     return f"{name} must be {wanted}, not {value!r}.{did_you_mean(str(value), options)}"
 
 
