@@ -77,3 +77,8 @@ def test_a_team_that_cannot_draw_is_refused_too(env, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     with pytest.raises(UserError, match="does not draw itself"):
         fit(seeded(MADDPG, env=env, render="gif", total_steps=8))
+
+
+def test_a_misspelt_keyword_beside_render_mode_is_named():
+    with pytest.raises(UserError, match=r"does not take these env_kwargs.*'gravty'"):
+        tiny(env="Pendulum-v1", env_kwargs={"render_mode": "rgb_array", "gravty": 1})

@@ -150,9 +150,9 @@ def _refusing_unknown_kwargs(env: str) -> Iterator[None]:
     except TypeError as error:
         if "unexpected keyword argument" not in str(error):
             raise
-        if "'render_mode'" in str(error):
-            raise cannot_draw(env) from error
         cause = str(error).split(" was raised from")[0]
+        if "'render_mode'" in cause:
+            raise cannot_draw(env) from error
         raise UserError(f"{env} does not take these env_kwargs: {cause}") from error
 
 
