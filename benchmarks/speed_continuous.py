@@ -256,11 +256,11 @@ CASES = {
     "td3-halfcheetah": against_sb3(sb3.TD3, TD3),
     "cea-walker": Comparison(
         {
-            "DDPG": ours(DDPG, **WALKER, stored=100_000),
-            "with cea": ours(DDPG, **WALKER, cea=CEA, stored=100_000),
+            "DDPG": ours(DDPG, **WALKER, compile=True, stored=100_000),
+            "with cea": ours(DDPG, **WALKER, compile=True, cea=CEA, stored=100_000),
         },
-        warm_up=30,
-        lap=200,
+        warm_up=600,
+        lap=int(CEA["every"]),  # so that each lap pays for one round
         threads=(1,),
     ),
 }
