@@ -77,7 +77,7 @@ CASES = {
     },
     "sac-halfcheetah": Case("sac/halfcheetah", episodes=10),
     "sac-halfcheetah-all": Case("sac/halfcheetah-all", seeds=(0,), episodes=10),
-    "sac-hopper": Case("sac/hopper", "total_steps=100000 compile=true", episodes=10),
+    "sac-hopper": Case("sac/hopper", "total_steps=300000", episodes=10),
     "sac-swingup": Case("sac/swingup", seeds=FIVE_SEEDS, episodes=10),
     "sac-swingup-all": Case("sac/swingup-all", "compile=true", FIVE_SEEDS, episodes=10),
     "make-train": Case("sac/swingup-fast", seeds=tuple(range(30, 40)), episodes=10),
@@ -122,6 +122,8 @@ CASES = {
     ),
     "speaker-listener": Case("maddpg/simple_speaker_listener", seeds=FIVE_SEEDS, episodes=200),
     "tag": Case("maddpg/simple_tag", episodes=200),
+    "whispers": Case("maddpg/whispers", seeds=tuple(range(10, 20)), episodes=200),
+    "whispers-free": Case("maddpg/whispers", "relational.edge_cost=0", (10, 11, 12), 200),
 }
 
 

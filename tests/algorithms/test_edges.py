@@ -5,6 +5,7 @@ import pytest
 import torch
 from mpe2 import simple_spread_v4
 
+from benchmarks.kept_edges import edge_use
 from lit_rl import MADDPG
 from lit_rl.algorithms.maddpg.actors import RelationalActor
 from lit_rl.algorithms.maddpg.drawing import COLOUR, with_edges
@@ -56,11 +57,7 @@ def trained_at_whispers(seed, **relational):
     _, arguments = read_preset("maddpg/whispers")
     arguments["relational"] |= relational
     model = fit(seeded(MADDPG, seed, **arguments | {"eval_every": 0}))
-    env = whispers.parallel_env()
-    states = [model.predict(env.reset(seed=episode)[0])[1] for episode in range(50)]
-    states = torch.as_tensor(np.stack(states)).flatten(1)[:, : model.actor.state_size]
-    used = model.actor.edges(states).float().mean(0)
-    return model.progress.evaluation["eval/return"], used[0, 1], used.sum() - used[0, 1]
+    return model.progress.evaluation["eval/return"], *edge_use(model)
 
 
 @pytest.mark.slow
