@@ -122,26 +122,27 @@ def _refusal(name: str, value: Any, declared: Setting, errors: list[Any]) -> str
         return f"{name} may be at most {declared.at_most:,}, not {failed['less_than_equal']:,}."
     kinds = [int] if is_widths else [kind for kind in declared.kinds if kind is not NoneType]
     options = [option for kind in kinds if get_origin(kind) is Literal for option in get_args(kind)]
-    wanted = " or ".join(_describe(kind, declared) for kind in kinds)
-    if "finite_number" in failed:
-        wanted = wanted.replace("a number", "a finite number")
-    return f"{name} must be {wanted}, not {value!r}.{did_you_mean(str(value), options)}"
+    number = "a finite number" if "finite_number" in failed else "a number"
+    wanted = " or ".join(_describe(kind, declared, number) for kind in kinds)
+    hint = did_you_mean(str(value), options)
+    if value is True and not hint:  # it was taken for a switch, so say what it is
+        hint = f" {declared.help}".rstrip()
+    return f"{name} must be {wanted}, not {value!r}.{hint}"
 
 
-def _describe(kind: Any, declared: Setting) -> str:
+def _describe(kind: Any, declared: Setting, number: str) -> str:
+    """``number`` is what to call a float."""
     least, most = _least(kind, declared), declared.at_most
     if kind is int:
         return f"a whole number of at least {least}"
     if kind is float and declared.above is not None:
-        return f"a number above {declared.above:g}" + (f" and at most {most:g}" if most else "")
+        return f"{number} above {declared.above:g}" + (f" and at most {most:g}" if most else "")
     if kind is float and most is None:
-        return "a number" if least is None else f"a number of at least {least:g}"
+        return number if least is None else f"{number} of at least {least:g}"
+    if kind is float and least is None:
+        return f"{number} of at most {most:g}"
     if kind is float:
-        return (
-            f"a number of at most {most:g}"
-            if least is None
-            else f"a number from {least:g} to {most:g}"
-        )
+        return f"{number} from {least:g} to {most:g}"
     if get_origin(kind) is Literal:
         return f"one of {', '.join(get_args(kind))}"
     return WORDS[get_origin(kind) or kind]

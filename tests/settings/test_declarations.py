@@ -63,6 +63,7 @@ def test_a_declaration_gives_a_flag_its_help_and_its_default(capsys):
         ({"gusts": 0}, "gusts must be a whole number of at least 1, not 0"),
         ({"gusts": 2.5}, "gusts must be a whole number"),
         ({"gusts": 10}, "gusts may be at most 9, not 10"),
+        ({"gamma": True}, "gamma must be a number from 0 to 1, not True. The discount"),
         ({"gamma": 2}, "gamma must be a number from 0 to 1"),
         ({"gamma": float("inf")}, "gamma must be a finite number"),
         ({"gust": 1}, "Did you mean gusts?"),
