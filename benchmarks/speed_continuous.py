@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_rl import DDPG, SAC, TD3
 from lit_rl.experience.replay.transitions import TimeStep
+from lit_rl.settings.presets import read_preset
 from lit_rl.support.machine import emulates_bfloat16
 
 from learners import Preset
@@ -189,8 +190,9 @@ def fast_with(num_envs: int, num_workers: int = 0, **changes: Any) -> Ours:
 
 
 ROUNDS_OF_50 = {"max_wait": 50}  # so that a lap holds whole rounds
-CEA = {"every": 1_000, "num_samples": 256, "model_lr": 1e-3}
-WALKER: Any = {"env": "BipedalWalker-v3", "hidden_sizes": [256, 256], "n_step": 3}
+WALKER_CEA = read_preset("ddpg/walker-cea")[1]
+WALKER = {name: WALKER_CEA[name] for name in ("env", "hidden_sizes", "n_step")}
+CEA = WALKER_CEA["cea"]
 
 CASES = {
     "sac-halfcheetah": sac_against_peers(CHEETAH, 256, 50),

@@ -197,12 +197,11 @@ class Task:
     def make(self, render: bool, index: int = 0, evaluation: bool = False) -> Any:
         """The user's environment with its time limit, before ``env_wrappers``."""
         kwargs = self._kwargs(render)
+        if self._has_id():
+            return make_from_spec(find_spec(str(self.env)), self.max_episode_steps, kwargs)
         if isinstance(self.env, str):
-            if self.env.startswith(vmas.PREFIX):
-                return vmas.make_vmas(self.env, self.max_episode_steps, kwargs)
-            if names_team_module(self.env):
-                return make_team(self.env, self.max_episode_steps, kwargs)
-            return make_from_spec(find_spec(self.env), self.max_episode_steps, kwargs)
+            make = vmas.make_vmas if self.env.startswith(vmas.PREFIX) else make_team
+            return make(self.env, self.max_episode_steps, kwargs)
         if render or not self.members:
             env = (made := Made(partial(self._call, kwargs), evaluation)).env
             if made.is_untouched_loop() and not self._has_vector_wrappers():

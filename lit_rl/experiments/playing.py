@@ -19,7 +19,7 @@ class Left(Exception):
 
 def play_game(model: Any, side: str | None, seed: int, ask: Callable[[str], str] = input) -> None:
     """``side`` is an agent's name, or first or second."""
-    if not getattr(spaces := model.spaces, "takes_turns", False) or not all(spaces.discrete):
+    if not getattr(spaces := model.spaces, "has_numbered_moves", False):
         raise UserError(
             "play is for turn-based games with Discrete moves. To watch any other policy, run "
             "validate with --model.render human."

@@ -109,9 +109,7 @@ class MAPPO(PPO):
 
     def how_to_use(self, best: Path) -> str:
         lines = [super().how_to_use(best)]
-        is_playable = (
-            self.has_opposed_sides and self.spaces.takes_turns and all(self.spaces.discrete)
-        )
+        is_playable = self.has_opposed_sides and self.spaces.has_numbered_moves
         opens_by_itself = lines[0].endswith(command("validate", "--ckpt_path", str(best)))
         if is_playable and opens_by_itself:
             lines.append(f"Play against it: {command('play', '--ckpt_path', str(best))}")

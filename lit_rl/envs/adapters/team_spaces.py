@@ -104,6 +104,11 @@ class TeamSpaces(Spaces):
     def __str__(self) -> str:
         return "; ".join(f"{agent} with {own}" for agent, own in self.members.items())
 
+    @property
+    def has_numbered_moves(self) -> bool:
+        """Whether agents take turns, with Discrete actions, so that a person can type a move."""
+        return self.takes_turns and all(self.discrete)
+
     def kinds(self) -> list[int]:
         """Agents are of one kind if their spaces match, and their names but for a number."""
         return self.grouped_by([re.sub(r"\d+$", "", agent) for agent in self.agents])
