@@ -21,7 +21,8 @@ FIVE_SEEDS = (0, 1, 2, 3, 4)
 PLAIN_DQN = "num_heads=1 prior_scale=0 final_epsilon=0.1"
 MINATAR = "bootstrapped_dqn/minatar_breakout"
 ATARI = "num_envs=16 num_workers=2 train_freq=1 eval_every=250000 eval_episodes=3"
-ONE_STEP = "n_step=1 prioritized=false double_q=false"
+PLAIN_FRAMES = "motion_gain=0 lr=2.5e-4 lr_decay=0"
+ONE_STEP = f"{PLAIN_FRAMES} n_step=1 prioritized=false double_q=false"
 BACKWARD = f"ebu=true {ONE_STEP}"
 CLASSIC_WITH_MORE_STEPS = "relational=false total_steps=175000"
 ONLY_THE_TASK = {
@@ -75,6 +76,7 @@ CASES = {
         f"auto-{name}": Case(None, f"env={env} total_steps={steps}", solved_at=ENOUGH.get(name))
         for name, (env, steps) in ONLY_THE_TASK.items()
     },
+    "auto-pong": Case(None, "env=ALE/Pong-v5 total_steps=300000", (0,), 5),
     "sac-halfcheetah": Case("sac/halfcheetah", episodes=10),
     "sac-halfcheetah-all": Case("sac/halfcheetah-all", seeds=(0,), episodes=10),
     "sac-hopper": Case("sac/hopper", "total_steps=300000", episodes=10),
@@ -102,11 +104,13 @@ CASES = {
     "minatar-bdqn": Case(MINATAR, "", FIVE_SEEDS, 100),
     "minatar-bebu": Case(MINATAR, "ebu=true", FIVE_SEEDS, 100),
     "minatar-ob2i": Case(MINATAR, "ebu=true bonus=true", FIVE_SEEDS, 100),
-    "pong": Case("bootstrapped_dqn/pong", seeds=(0,), episodes=5),
+    "pong": Case("bootstrapped_dqn/pong", episodes=5, stop_at=400_000),
+    "pong-ob2i": Case("bootstrapped_dqn/pong-ob2i", seeds=(0,), episodes=5),
+    "pong-plain-frames": Case("bootstrapped_dqn/pong", PLAIN_FRAMES, (0,), 5),
+    "pong-ob2i-plain-frames": Case("bootstrapped_dqn/pong-ob2i", PLAIN_FRAMES, (0,), 5),
     "pong-one-step": Case("bootstrapped_dqn/pong", ONE_STEP, (0,), 5),
     "pong-bebu": Case("bootstrapped_dqn/pong", BACKWARD, (0,), 5),
     "pong-ob2i-published": Case("bootstrapped_dqn/pong", f"{BACKWARD} bonus=true", (0,), 5),
-    "pong-ob2i": Case("bootstrapped_dqn/pong-ob2i", seeds=(0,), episodes=5),
     "breakout-small": Case("bootstrapped_dqn/breakout-small", seeds=(0,), episodes=30),
     "breakout-small-ob2i": Case("bootstrapped_dqn/breakout-small-ob2i", seeds=(0,), episodes=30),
     "breakout": Case("bootstrapped_dqn/breakout", ATARI, (0,), 10),

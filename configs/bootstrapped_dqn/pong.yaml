@@ -6,6 +6,7 @@ model:
     env_wrappers: # under a third of the arithmetic of 84 pixels
       - class_path: gymnasium.wrappers.ResizeObservation
         init_args: {shape: [52, 52]}
+    motion_gain: 8 # at this size a ball is one faint pixel
     total_steps: 1_000_000
     num_envs: 16
     num_heads: 4
@@ -15,6 +16,8 @@ model:
     train_freq: 1
     updates_per_step: 0.125
     batch_size: 64
+    lr: 5e-4
+    lr_decay: 0.95
     n_step: 5
     prioritized: true
     double_q: true

@@ -46,7 +46,7 @@ MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation"
 """Lasting noise on so many joints topples a robot, and makes sums of rewards misleading."""
 FOR_SMALL_IMAGES, FOR_LARGE_IMAGES = "bootstrapped_dqn/minatar_breakout", "bootstrapped_dqn/pong"
 """Convolutions make an update dear, so DQN takes the settings of these in place of its own."""
-OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon")
+OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon", "motion_gain")
 FOR_ANY_UNITS = ("normalize_obs", "normalize_reward", "huber_delta")
 """Those presets suit Atari's small rewards, so DQN keeps these of its own."""
 SHORT_GAME_RUN, FOR_SHORT_GAME_RUNS = 1_000_000, {"entropy_coef": 0.25}
@@ -163,7 +163,7 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
         yield f"for {own.actions.size} actions at once", FOR_MANY_JOINTS
     if (gamma := _discount_over(facts, 2)) < now["gamma"]:
         yield f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}
-    yield from _for_the_observations(own, now, given)
+    yield from _for_the_observations(facts, now, given)
     if given.get("ebu", False) is not False:
         yield "as ebu builds its own targets", {"n_step": 1, "prioritized": False}
     if facts.device:
@@ -176,8 +176,9 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
 
 
 def _for_the_observations(
-    own: Any, now: Mapping[str, Any], given: Mapping[str, Any]
+    facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]
 ) -> Iterator[Change]:
+    own: Any = facts.spaces
     members = own.members.values() if own.agents else [own]
     pictures = [one for member in members for one in member.observations.pictures.values()]
     is_board = 0 < max((math.prod(one.shape) for one in pictures), default=0) <= SMALL_BOARD
@@ -190,6 +191,10 @@ def _for_the_observations(
     elif pictures and not is_board and "num_heads" in now:
         is_large = any(is_large_image(one.shape) for one in pictures)
         yield "for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)
+        is_stack = facts.stack_depth or own.frame_stack > 1
+        if is_large and is_stack and not (own.is_named or given.get("encoder")):
+            gain = read_preset(FOR_LARGE_IMAGES)[1]["motion_gain"]
+            yield "to show what moves in a stack of frames", {"motion_gain": gain}
     has_codes = now.get("image_layout") == "flat" and any(one.brightest > 1 for one in pictures)
     if not (own.agents or has_codes or _has_measurements(own.observations)):
         yield "as it shows only images or choices", {"normalize_obs": False}

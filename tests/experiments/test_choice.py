@@ -22,6 +22,7 @@ from tests.tiny_runs import final_model, resume, run_folders, summary, tiny
 SHORT = {"total_steps": 64, "eval_every": 0, "eval_episodes": 1, "max_episode_steps": 8}
 SHORT |= {"batch_size": 16, "hidden_sizes": [8]}
 PICTURE = spaces.Box(0, 255, (3, 84, 84), np.uint8)
+GREY = spaces.Box(0, 255, (40, 40), np.uint8)
 
 
 def with_spaces(**given):
@@ -98,6 +99,28 @@ def test_dqn_on_images_makes_fewer_updates_with_no_prior(side, num_envs, priorit
     assert arguments["updates_per_step"] < 0.25 and arguments["prior_scale"] == 0
     assert arguments["normalize_reward"] and arguments["huber_delta"] == 100
     assert (arguments["num_envs"], arguments.get("prioritized")) == (num_envs, prioritized)
+
+
+def stacked(shown):
+    make = with_spaces(observations=shown, actions=spaces.Discrete(3))
+    return lambda: gym.wrappers.FrameStackObservation(make(), 2)
+
+
+@pytest.mark.parametrize(
+    ("env", "given", "gain"),
+    [
+        (stacked(GREY), {}, 8),
+        ("ALE/Pong-v5", {}, 8),
+        (stacked(GREY), {"motion_gain": 0}, 0),
+        (stacked(GREY), {"encoder": "lit_rl.BoardEncoder"}, 0),
+        (stacked(GREY), {"image_layout": "flat"}, 0),
+        (stacked(spaces.Dict(camera=GREY)), {}, 0),
+        (stacked(spaces.Box(0, 255, (20, 20), np.uint8)), {}, 0),
+        (with_spaces(observations=PICTURE, actions=spaces.Discrete(3)), {}, 0),
+    ],
+)
+def test_motion_is_shown_only_for_a_lone_stack_of_large_frames(env, given, gain):
+    assert lit_rl.auto(env, **given).hparams["motion_gain"] == gain
 
 
 @pytest.mark.parametrize(
