@@ -27,4 +27,4 @@ def edge_use(model: Any) -> tuple[float, float]:
 if __name__ == "__main__":
     for path in sys.argv[1:]:
         needed, others = edge_use(lit_rl.load(path))
-        print(f"{path}: the edge that matters {needed:.2f}, other edges {others:.2f}")
+        print(f"{path}: the edge that matters in {needed:.0%} of episodes; {others:.2f} others")

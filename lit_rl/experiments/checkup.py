@@ -185,9 +185,10 @@ def _episodes(played: Played, num_envs: int, has_limit: bool) -> str:
         advice = "" if has_limit else ". Set max_episode_steps"
         return f"none ended in {played.steps // num_envs:,} steps{advice}"
     scores, lengths, _ = zip(*played.episodes, strict=True)
+    span = " to ".join(f"{length:,}" for length in sorted({min(lengths), max(lengths)}))
     return (
-        f"{len(lengths)} ended, {played.terminations} by termination, after {min(lengths):,} to "
-        f"{max(lengths):,} steps, with a mean return of {np.mean(scores):.4g}"
+        f"{len(lengths)} ended, {played.terminations} by termination, after {span} steps, "
+        f"with a mean return of {np.mean(scores):.4g}"
     )
 
 

@@ -19,7 +19,7 @@ for kind in (OnGlobalSimulator, Rig, Unrepeatable):
             [
                 r"The networks see +float32 \[3\]",
                 "Algorithms +DDPG, PPO, SAC, TD3, TRPO",
-                "5 ended, 0 by termination, after 10 to 10 steps",
+                "5 ended, 0 by termination, after 10 steps",
                 "Independent +yes",
                 "Exact resume +yes",
             ],
