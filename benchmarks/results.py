@@ -76,7 +76,7 @@ CASES = {
         f"auto-{name}": Case(None, f"env={env} total_steps={steps}", solved_at=ENOUGH.get(name))
         for name, (env, steps) in ONLY_THE_TASK.items()
     },
-    "auto-pong": Case(None, "env=ALE/Pong-v5 total_steps=300000", (0,), 5),
+    "auto-pong": Case(None, "env=ALE/Pong-v5 total_steps=300000 eval_episodes=3", (0,), 5),
     "sac-halfcheetah": Case("sac/halfcheetah", episodes=10),
     "sac-halfcheetah-all": Case("sac/halfcheetah-all", seeds=(0,), episodes=10),
     "sac-hopper": Case("sac/hopper", "total_steps=300000", episodes=10),

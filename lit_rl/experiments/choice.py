@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from lit_rl.algorithms.catalog import SETTINGS_BY_NAME
 from lit_rl.algorithms.offline.settings import OfflineSettings
 from lit_rl.envs.diagnose.facts import Facts, privileged_keys
 from lit_rl.envs.diagnose.sides import are_opposed
+from lit_rl.envs.diagnose.stillness import changing_share
 from lit_rl.envs.diagnose.time_limit import longest_episode
 from lit_rl.envs.simulators import opening
 from lit_rl.envs.task import Task
@@ -47,6 +48,8 @@ MANY_JOINTS, FOR_MANY_JOINTS = 6, {"n_step": 1, "tau": 0.02, "noise_correlation"
 FOR_SMALL_IMAGES, FOR_LARGE_IMAGES = "bootstrapped_dqn/minatar_breakout", "bootstrapped_dqn/pong"
 """Convolutions make an update dear, so DQN takes the settings of these in place of its own."""
 OF_THE_TASK = ("env", "env_wrappers", "total_steps", "eval_epsilon", "motion_gain")
+MOST_CHANGE_OF_A_STILL_SCENE = 0.05
+"""A share of the pixels. Where the background moves, motion_gain drowns what matters."""
 FOR_ANY_UNITS = ("normalize_obs", "normalize_reward", "huber_delta")
 """Those presets suit Atari's small rewards, so DQN keeps these of its own."""
 SHORT_GAME_RUN, FOR_SHORT_GAME_RUNS = 1_000_000, {"entropy_coef": 0.25}
@@ -84,21 +87,23 @@ def auto(env: Any = None, **overrides: Any) -> Any:
 
 def choose(given: Mapping[str, Any]) -> Choice:
     """``given`` are the user's arguments, with ``env`` or ``dataset`` among them."""
-    task = {name: given[name] for name in declared_in(TaskSettings) if name in given}
     if given.get("dataset") is not None:
         return _for_a_log(given)
-    settings = TaskSettings(**task)
+    of_the_task = {name: given[name] for name in declared_in(TaskSettings) if name in given}
+    settings = TaskSettings(**of_the_task)
     opening.offer_to_the_next(False)
     environments = as_the_choice_takes(settings, "action_masks" in given)
-    facts = cast(Facts, environments.facts)
-    facts = replace(facts, longest_episode=longest_episode(environments.task, facts))
-    traits = _traits(facts, environments.task, given)
+    task, facts = environments.task, cast(Facts, environments.facts)
+    facts = replace(facts, longest_episode=longest_episode(task, facts))
+    traits = _traits(facts, task, given)
     preset, kind = next(PRESETS[trait] for trait in PRESETS if trait in traits)
     if given.get("self_play") and "opposed" in traits:
         kind = "several agents, and self_play is on"
-    wrappers = [*environments.task.wrappers]
+    wrappers = [*task.wrappers]
     text = [("as its text never changes", {"env_wrappers": wrappers})] * bool(wrappers)
-    choice = _laid_over(preset, kind, lambda now: chain(text, _changes(facts, now, given)), given)
+    choice = _laid_over(
+        preset, kind, lambda now: chain(text, _changes(facts, task, now, given)), given
+    )
     opening.offer_to_the_next()
     return choice
 
@@ -123,19 +128,24 @@ def _laid_over(
     algorithm, arguments = read_preset(preset)
     known = declared_in(SETTINGS_BY_NAME[algorithm])
     now = {name: one.default for name, one in known.items()} | arguments
-    reasons = [f"Chose {algorithm} with the preset {preset}, since the task has {kind}"]
+    chosen = f"Chose {algorithm} with the preset {preset}, since the task has {kind}"
+    last_reason = dict[str, str]()
     for why, changes in departures(now):
-        free = (name for name in changes if name in known and name not in given)
-        if changes := {name: changes[name] for name in free if changes[name] != now[name]}:
-            arguments |= changes
-            now |= changes
-            reasons.append(f"{', '.join(f'{k} {_shown(v)}' for k, v in changes.items())}, {why}")
+        for name, value in changes.items():
+            if name in known and name not in given and value != now[name]:
+                arguments[name] = now[name] = value
+                last_reason.pop(name, None)  # so that it is listed with its new neighbours
+                last_reason[name] = why
     if unknown := [name for name in given if name not in known]:
         raise UserError(
-            f"{reasons[0]}, and it has no argument '{unknown[0]}'. Leave that out, or name an "
+            f"{chosen}, and it has no argument '{unknown[0]}'. Leave that out, or name an "
             f"algorithm. fit --model.help {algorithm} lists its arguments."
         )
-    return Choice(algorithm, arguments, "; ".join(reasons) + ".")
+    reasons = (
+        ", ".join([*(f"{name} {_shown(now[name])}" for name in names), why])
+        for why, names in groupby(last_reason, last_reason.__getitem__)
+    )
+    return Choice(algorithm, arguments, "; ".join([chosen, *reasons]) + ".")
 
 
 def _traits(facts: Facts, task: Task, given: Mapping[str, Any]) -> set[str]:
@@ -149,7 +159,9 @@ def _traits(facts: Facts, task: Task, given: Mapping[str, Any]) -> set[str]:
     return traits
 
 
-def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> Iterator[Change]:
+def _changes(
+    facts: Facts, task: Task, now: Mapping[str, Any], given: Mapping[str, Any]
+) -> Iterator[Change]:
     own: Any = facts.spaces
     if "masks" in own.needs():
         yield "as it offers masks", {"action_masks": True}
@@ -163,7 +175,10 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
         yield f"for {own.actions.size} actions at once", FOR_MANY_JOINTS
     if (gamma := _discount_over(facts, 2)) < now["gamma"]:
         yield f"for episodes of {facts.longest_episode} steps", {"gamma": gamma}
-    yield from _for_the_observations(facts, now, given)
+    yield from _for_the_observations(own, now, given)
+    if _can_show_motion(facts, now, given) and changing_share(task) <= MOST_CHANGE_OF_A_STILL_SCENE:
+        gain = read_preset(FOR_LARGE_IMAGES)[1]["motion_gain"]
+        yield "as little moves from frame to frame", {"motion_gain": gain}
     if given.get("ebu", False) is not False:
         yield "as ebu builds its own targets", {"n_step": 1, "prioritized": False}
     if facts.device:
@@ -176,9 +191,8 @@ def _changes(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> 
 
 
 def _for_the_observations(
-    facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]
+    own: Any, now: Mapping[str, Any], given: Mapping[str, Any]
 ) -> Iterator[Change]:
-    own: Any = facts.spaces
     members = own.members.values() if own.agents else [own]
     pictures = [one for member in members for one in member.observations.pictures.values()]
     is_board = 0 < max((math.prod(one.shape) for one in pictures), default=0) <= SMALL_BOARD
@@ -191,15 +205,20 @@ def _for_the_observations(
     elif pictures and not is_board and "num_heads" in now:
         is_large = any(is_large_image(one.shape) for one in pictures)
         yield "for images", _as_in(FOR_LARGE_IMAGES if is_large else FOR_SMALL_IMAGES)
-        is_stack = facts.stack_depth or own.frame_stack > 1
-        if is_large and is_stack and not (own.is_named or given.get("encoder")):
-            gain = read_preset(FOR_LARGE_IMAGES)[1]["motion_gain"]
-            yield "to show what moves in a stack of frames", {"motion_gain": gain}
     has_codes = now.get("image_layout") == "flat" and any(one.brightest > 1 for one in pictures)
     if not (own.agents or has_codes or _has_measurements(own.observations)):
         yield "as it shows only images or choices", {"normalize_obs": False}
     elif not is_board and any(_has_measurements(member.observations) for member in members):
         yield "as it shows measurements", {"normalize_obs": True}
+
+
+def _can_show_motion(facts: Facts, now: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Whether DQN's own convolutions get one stack of large frames, and nothing else."""
+    own: Any = facts.spaces
+    if "motion_gain" not in now or "motion_gain" in given or given.get("encoder") or own.is_named:
+        return False
+    is_large = any(is_large_image(one.shape) for one in own.observations.pictures.values())
+    return is_large and bool(facts.stack_depth or own.frame_stack > 1)
 
 
 def _for_the_budget(facts: Facts, now: Mapping[str, Any], steps: int) -> Iterator[Change]:
@@ -220,6 +239,8 @@ def _as_in(preset: str) -> dict[str, Any]:
     known = declared_in(SETTINGS_BY_NAME[algorithm])
     _, fast = read_preset(PRESETS["discrete"][0])
     undone = {name: known[name].default for name in fast if name not in FOR_ANY_UNITS}
+    # Pong's few games are long. So few short ones would rank checkpoints by luck.
+    own["eval_episodes"] = max(own["eval_episodes"], fast["eval_episodes"])
     return {name: value for name, value in (undone | own).items() if name not in OF_THE_TASK}
 
 

@@ -22,7 +22,6 @@ from tests.tiny_runs import final_model, resume, run_folders, summary, tiny
 SHORT = {"total_steps": 64, "eval_every": 0, "eval_episodes": 1, "max_episode_steps": 8}
 SHORT |= {"batch_size": 16, "hidden_sizes": [8]}
 PICTURE = spaces.Box(0, 255, (3, 84, 84), np.uint8)
-GREY = spaces.Box(0, 255, (40, 40), np.uint8)
 
 
 def with_spaces(**given):
@@ -98,29 +97,61 @@ def test_dqn_on_images_makes_fewer_updates_with_no_prior(side, num_envs, priorit
     arguments = choose({"env": env, "num_workers": 20}).arguments
     assert arguments["updates_per_step"] < 0.25 and arguments["prior_scale"] == 0
     assert arguments["normalize_reward"] and arguments["huber_delta"] == 100
+    assert arguments["eval_episodes"] >= 10
     assert (arguments["num_envs"], arguments.get("prioritized")) == (num_envs, prioritized)
 
 
-def stacked(shown):
-    make = with_spaces(observations=shown, actions=spaces.Discrete(3))
-    return lambda: gym.wrappers.FrameStackObservation(make(), 2)
+class Blinking(gym.Env):
+    """So many rows of the picture change at each step, and all of them at a reset."""
+
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, side=40, rows=2):
+        self.observation_space, self.rows = spaces.Box(0, 255, (side, side), np.uint8), rows
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.frame = self.np_random.integers(255, size=self.observation_space.shape, dtype=np.uint8)
+        self.time = 0
+        return self.frame.copy(), {}
+
+    def step(self, action):
+        self.frame[: self.rows] += 1
+        self.time += 1
+        return self.frame.copy(), 0.0, self.time == 9, False, {}
+
+
+def stacked(**given):
+    return lambda: gym.wrappers.FrameStackObservation(Blinking(**given), 2)
+
+
+def in_a_dict():
+    named = spaces.Dict(camera=(env := Blinking()).observation_space)
+    env = gym.wrappers.TransformObservation(env, lambda obs: {"camera": obs}, named)
+    return gym.wrappers.FrameStackObservation(env, 2)
 
 
 @pytest.mark.parametrize(
     ("env", "given", "gain"),
     [
-        (stacked(GREY), {}, 8),
+        (stacked(), {}, 8),
         ("ALE/Pong-v5", {}, 8),
-        (stacked(GREY), {"motion_gain": 0}, 0),
-        (stacked(GREY), {"encoder": "lit_rl.BoardEncoder"}, 0),
-        (stacked(GREY), {"image_layout": "flat"}, 0),
-        (stacked(spaces.Dict(camera=GREY)), {}, 0),
-        (stacked(spaces.Box(0, 255, (20, 20), np.uint8)), {}, 0),
-        (with_spaces(observations=PICTURE, actions=spaces.Discrete(3)), {}, 0),
+        (stacked(rows=3), {}, 0),
+        (stacked(), {"motion_gain": 0}, 0),
+        (stacked(), {"encoder": "lit_rl.BoardEncoder"}, 0),
+        (stacked(), {"image_layout": "flat"}, 0),
+        (stacked(side=20, rows=1), {}, 0),
+        (in_a_dict, {}, 0),
+        (Blinking, {}, 0),
     ],
 )
-def test_motion_is_shown_only_for_a_lone_stack_of_large_frames(env, given, gain):
+def test_motion_is_shown_only_for_a_lone_stack_of_large_frames_of_a_still_scene(env, given, gain):
     assert lit_rl.auto(env, **given).hparams["motion_gain"] == gain
+
+
+def test_a_setting_that_is_changed_twice_is_named_once_with_the_reason_that_holds():
+    reasons = choose({"env": stacked(), "total_steps": 8_000}).reasons
+    assert reasons.count("eval_every") == 1 and "; eval_every 2,000, to score so short" in reasons
 
 
 @pytest.mark.parametrize(
