@@ -32,7 +32,7 @@ for kind in (OnGlobalSimulator, Rig, Unrepeatable):
         ("--model.env Unrepeatable-v0", ["Independent +cannot tell", "Exact resume +no"]),
         ("--model.env Rig-v0 --model.eval_episodes 0", ["Independent +not tried"]),
         (f"--model.env {ENDLESS}", ["none ended in 10,000 steps"]),
-        ("--config maddpg/simple_spread", ["Algorithms +MADDPG", "after 25 to 25"]),
+        ("--config maddpg/simple_spread", ["Algorithms +MADDPG", "after 25 steps"]),
     ],
 )
 def test_check_reports(flags, lines, capsys):

@@ -73,9 +73,9 @@ class AgentSpaces(Spaces):
         return {k: v for k, v in (data | {"layout": self.observations.layouts}).items() if v}
 
     def __str__(self) -> str:
-        own: Any = dict(self._data.get("view", {}))
+        own: Any = self._data.get("view", {})
         if "" in own.get("layout", ()):  # a lone image has no name
-            own["layout"] = own["layout"][""]
+            own = own | {"layout": own["layout"][""]}
         taken = ("masks" if name == "masks" else f"{name} {own[name]}" for name in own)
         view = f" (with {', '.join(taken)})" * bool(own)
         return f"observations {self.observations.space}{view} and actions {self.actions.space}"
