@@ -239,7 +239,7 @@ def _as_in(preset: str) -> dict[str, Any]:
     known = declared_in(SETTINGS_BY_NAME[algorithm])
     _, fast = read_preset(PRESETS["discrete"][0])
     undone = {name: known[name].default for name in fast if name not in FOR_ANY_UNITS}
-    # Pong's few games are long. So few short ones would rank checkpoints by luck.
+    # Pong's preset plays few games, as they are long. On short ones luck would pick the best.
     own["eval_episodes"] = max(own["eval_episodes"], fast["eval_episodes"])
     return {name: value for name, value in (undone | own).items() if name not in OF_THE_TASK}
 
